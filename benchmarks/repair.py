@@ -13,11 +13,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from flowcert_engine.certify.decide import certify
-from flowcert_engine.certify.results import Verdict
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.repair.results import RepairVerdict
 from flowcert_engine.repair.run import repair
+from flowcert_engine.search.decide import certify
+from flowcert_engine.search.results import Verdict
 
 # The normalised range of each input of ACAS Xu.
 DOMAIN = ([-0.328422877, -0.5, -0.5, -0.5, -0.5], [0.679857769, 0.5, 0.5, 0.5, 0.5])

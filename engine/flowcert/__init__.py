@@ -15,10 +15,10 @@ from flowcert.jobs import (
     save_precondition,
     widen,
 )
-from flowcert_engine.certify.results import OutputBounds, Result, Verdict
 from flowcert_engine.preconditions.precondition import Precondition
 from flowcert_engine.preconditions.results import Cover, Derivation, Widening
 from flowcert_engine.repair.results import Repair, RepairVerdict
+from flowcert_engine.search.results import OutputBounds, Result, Verdict
 from flowcert_language.errors import InputError, ProgramError
 from flowcert_language.soundness.check import Check
 from flowcert_language.soundness.verdicts import Verdict as RuleVerdict

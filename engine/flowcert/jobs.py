@@ -7,9 +7,6 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from flowcert_engine.certifier import load_certifier
-from flowcert_engine.certify import decide
-from flowcert_engine.certify.bounds import output_bounds
-from flowcert_engine.certify.results import OutputBounds, Result
 from flowcert_engine.network.load import load_network
 from flowcert_engine.preconditions import cover as covering
 from flowcert_engine.preconditions import stored
@@ -22,6 +19,9 @@ from flowcert_engine.preconditions.results import Cover, Derivation, Widening
 from flowcert_engine.properties.vnnlib import load_property
 from flowcert_engine.repair import run
 from flowcert_engine.repair.results import Repair
+from flowcert_engine.search import decide
+from flowcert_engine.search.bounds import output_bounds
+from flowcert_engine.search.results import OutputBounds, Result
 from flowcert_language.checker.analysis import analyze
 from flowcert_language.files import read_text, write_atomically
 from flowcert_language.library import certifier_path

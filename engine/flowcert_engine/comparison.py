@@ -8,11 +8,11 @@ from statistics import fmean
 from typing import Any
 
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify.bounds import output_bounds
-from flowcert_engine.certify.results import OutputBounds, Verdict
-from flowcert_engine.certify.verifier import Verifier
 from flowcert_engine.figures import render
 from flowcert_engine.properties.property import Property
+from flowcert_engine.search.bounds import output_bounds
+from flowcert_engine.search.results import OutputBounds, Verdict
+from flowcert_engine.search.verifier import Verifier
 
 OUTPUTS_DRAWN = 20
 

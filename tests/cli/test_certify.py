@@ -13,8 +13,8 @@ import pytest
 
 from flowcert_language.checker.analysis import analyze
 from flowcert_language.workers import available_cores
-from tests.engine.certify.problems import IDENTITY, INTERVALS
 from tests.engine.networks import dense_onnx, write_dense, write_property
+from tests.engine.search.problems import IDENTITY, INTERVALS
 from tests.language.checker.marked import fixed
 from tests.processes import is_alive
 

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from flowcert_engine.certify.results import Result, Verdict
+from flowcert_engine.search.results import Result, Verdict
 
 WORDS = {
     Verdict.HOLDS: "unsat",

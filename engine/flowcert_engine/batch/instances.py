@@ -12,7 +12,7 @@ from flowcert_engine.batch.instance_list import read_instances
 from flowcert_engine.batch.journal import Entry, Journal
 from flowcert_engine.batch.tasks import Task, file_digest, key_of, solve
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify.proofs import prove_certifier
+from flowcert_engine.search.proofs import prove_certifier
 from flowcert_language.files import refuse_overwriting
 from flowcert_language.workers import WorkerPool
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify.decide import hard_limit
-from flowcert_engine.certify.proofs import doubt, prove_certifier
-from flowcert_engine.certify.results import SLOW_STEP, Result, Verdict
-from flowcert_engine.certify.verifier import Verifier
 from flowcert_engine.network.graph import Network
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.search.decide import hard_limit
+from flowcert_engine.search.proofs import doubt, prove_certifier
+from flowcert_engine.search.results import SLOW_STEP, Result, Verdict
+from flowcert_engine.search.verifier import Verifier
 from flowcert_language.workers import Resident, Worker, WorkerTimeout
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from flowcert_engine.certify.results import Verdict
+from flowcert_engine.search.results import Verdict
 from flowcert_language.errors import InputError
 
 FORMAT, VERSION = "flowcert-results", 1

@@ -11,10 +11,10 @@ from pathlib import Path
 from flowcert_engine.batch.jobs import resident_verifier, start
 from flowcert_engine.batch.samples import DataSet, Sample, Samples
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify.decide import hard_limit
-from flowcert_engine.certify.results import Verdict
-from flowcert_engine.certify.verifier import Verifier
 from flowcert_engine.network.load import load_network
+from flowcert_engine.search.decide import hard_limit
+from flowcert_engine.search.results import Verdict
+from flowcert_engine.search.verifier import Verifier
 from flowcert_language.workers import Worker, WorkerCrashed, WorkerPool, WorkerTimeout
 
 # The epsilons tried have three digits, so the one that is printed is the one that was proved.

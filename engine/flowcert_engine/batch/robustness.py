@@ -9,9 +9,9 @@ from pathlib import Path
 from flowcert_engine.batch.jobs import resident_verifier, start, within
 from flowcert_engine.batch.samples import DataSet, Sample, Samples
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify.results import Result, Verdict
-from flowcert_engine.certify.verifier import Verifier
 from flowcert_engine.network.load import load_network
+from flowcert_engine.search.results import Result, Verdict
+from flowcert_engine.search.verifier import Verifier
 from flowcert_language.errors import InputError
 from flowcert_language.workers import Worker, WorkerCrashed, WorkerPool
 

@@ -12,12 +12,12 @@ from flowcert_engine.batch.instance_list import Instance
 from flowcert_engine.batch.jobs import start, within
 from flowcert_engine.batch.journal import ERROR, Entry
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify.proofs import Proofs
-from flowcert_engine.certify.results import Result
-from flowcert_engine.certify.verifier import Verifier
 from flowcert_engine.network.importer.model_file import ModelFile
 from flowcert_engine.network.limits import MODEL_BYTES
 from flowcert_engine.properties.vnnlib import load_property
+from flowcert_engine.search.proofs import Proofs
+from flowcert_engine.search.results import Result
+from flowcert_engine.search.verifier import Verifier
 from flowcert_language.errors import InputError, ProgramError
 from flowcert_language.files import read_bytes
 from flowcert_language.workers import Worker, WorkerCrashed

@@ -8,7 +8,7 @@ from flowcert_engine.network.evaluate import ELEMENTWISE, POOLS
 from flowcert_engine.network.graph import Affine, Elementwise, Layer, Network, Pool, Term
 from flowcert_engine.network.reals import Irrational
 from flowcert_engine.network.weights import apply_exactly, bias_of, weights_of
-from flowcert_engine.rationals import Fractions, to_fractions
+from flowcert_engine.numerics.rationals import Fractions, to_fractions
 
 __all__ = ["Irrational", "exact_bias", "exact_entries", "exact_evaluate", "exact_layer_values"]
 

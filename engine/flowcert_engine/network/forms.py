@@ -16,7 +16,7 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.exact import exact_bias, exact_entries
 from flowcert_engine.network.graph import Affine, Term
 from flowcert_engine.network.maps import Dense, LinearMap
-from flowcert_engine.runtime.rounding import TINY, add_up, gamma, inflate, sum_residual
+from flowcert_engine.numerics.rounding import TINY, add_up, gamma, inflate, sum_residual
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from flowcert_engine.arrays import Floats, Indices, Mask
-from flowcert_engine.rationals import Fractions, round_down, round_up, to_fractions
+from flowcert_engine.numerics.rationals import Fractions, round_down, round_up, to_fractions
 
 UNIT = 2.0**-53
 SMALLEST_NORMAL = 2.0**-1022

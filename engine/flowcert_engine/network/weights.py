@@ -9,7 +9,7 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.graph import Affine, Term
 from flowcert_engine.network.maps import Dense, Diagonal, LinearMap, Sparse
 from flowcert_engine.network.reals import UNIT, Reals, derived, padded, reals
-from flowcert_engine.rationals import Fractions
+from flowcert_engine.numerics.rationals import Fractions
 
 
 def weights_of(term: Term) -> Reals:

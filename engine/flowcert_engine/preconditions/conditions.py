@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
-from flowcert_engine.certify.wording import describe_case
 from flowcert_engine.network.exact import Irrational
 from flowcert_engine.network.forms import ExactForms, Forms
 from flowcert_engine.network.graph import Affine, Network
 from flowcert_engine.network.path import ActivationPath, trace_exact_path, trace_path
+from flowcert_engine.numerics.rounding import add_down, add_up
 from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.postconditions import Postcondition
 from flowcert_engine.preconditions.programs import Extent, extent_of
 from flowcert_engine.preconditions.redundancy import cuts_box
-from flowcert_engine.runtime.rounding import add_down, add_up
+from flowcert_engine.search.wording import describe_case
 from flowcert_language.errors import InputError
 
 # Up to this many products a path is worked out exactly and rounded once, so that a row which

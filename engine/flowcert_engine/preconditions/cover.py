@@ -16,14 +16,14 @@ import numpy as np
 
 from flowcert_engine.arrays import Mask
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify.bounding import batch_size
-from flowcert_engine.certify.boxes import Boxes, join
-from flowcert_engine.certify.splitting import FEW_INPUTS, halve
 from flowcert_engine.preconditions.exploration import Cell, Found, explore
 from flowcert_engine.preconditions.judge import Judge
 from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.problem import Problem
 from flowcert_engine.preconditions.results import DEFAULT_SECONDS, Cover
+from flowcert_engine.search.bounding import batch_size
+from flowcert_engine.search.boxes import Boxes, join
+from flowcert_engine.search.splitting import FEW_INPUTS, halve
 
 # Past FEW_INPUTS, `halve` cuts at neurons, and a half is no longer its whole box.
 MOST_HALVED_INPUTS = min(10, FEW_INPUTS)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from flowcert_engine.numerics.rationals import floats_below, to_fractions
+from flowcert_engine.numerics.rounding import add_down
 from flowcert_engine.preconditions.conditions import POSTCONDITION
 from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.precondition import Precondition
@@ -16,8 +18,6 @@ from flowcert_engine.preconditions.smtlib import declarations, joined, polytope_
 from flowcert_engine.preconditions.stored import precondition_json
 from flowcert_engine.properties.property import Property, Region, Row
 from flowcert_engine.properties.write import to_vnnlib
-from flowcert_engine.rationals import floats_below, to_fractions
-from flowcert_engine.runtime.rounding import add_down
 from flowcert_language.errors import InputError
 
 DEFAULT_MARGIN = 1e-6

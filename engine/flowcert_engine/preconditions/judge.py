@@ -6,12 +6,6 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Mask
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify.bounding import bound
-from flowcert_engine.certify.boxes import Boxes
-from flowcert_engine.certify.chords import Range
-from flowcert_engine.certify.goal import as_rows, goals_of
-from flowcert_engine.certify.proofs import doubt, prove_certifier
-from flowcert_engine.certify.splitting import aims
 from flowcert_engine.network.fold import with_outputs
 from flowcert_engine.network.graph import Elementwise
 from flowcert_engine.network.rewrite import rewrite
@@ -19,6 +13,12 @@ from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.problem import Problem
 from flowcert_engine.properties.property import Property, Region, Row
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.search.bounding import bound
+from flowcert_engine.search.boxes import Boxes
+from flowcert_engine.search.chords import Range
+from flowcert_engine.search.goal import as_rows, goals_of
+from flowcert_engine.search.proofs import doubt, prove_certifier
+from flowcert_engine.search.splitting import aims
 
 # Keeping stable neurons' ranges must leave the outputs' at most this much wider.
 TOLERATED_WIDTH = 1.02

@@ -10,9 +10,9 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network.forms import exact_dot
+from flowcert_engine.numerics.rationals import Fractions, to_fractions
+from flowcert_engine.numerics.rounding import TINY, gamma
 from flowcert_engine.properties.property import Box
-from flowcert_engine.rationals import Fractions, to_fractions
-from flowcert_engine.runtime.rounding import TINY, gamma
 
 BATCH_VALUES = 2**22
 

@@ -14,6 +14,7 @@ from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.path import require_piecewise_linear
+from flowcert_engine.numerics.rationals import Fractions, to_fractions
 from flowcert_engine.preconditions.inputs import in_order, names_for, read_inputs
 from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.postconditions import (
@@ -30,7 +31,6 @@ from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.fit import check_fits, check_rows
 from flowcert_engine.properties.property import Box, Property, Region
 from flowcert_engine.properties.vnnlib import load_property
-from flowcert_engine.rationals import Fractions, to_fractions
 from flowcert_language.errors import InputError
 
 # Far past any real input, and small enough that the solver still takes a range as finite.

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from flowcert_engine.certify.results import Verdict
 from flowcert_engine.data.tables import Table
+from flowcert_engine.numerics.rationals import to_fractions
 from flowcert_engine.preconditions.geometry import area, corners
 from flowcert_engine.preconditions.polytope import Polytope, outside
 from flowcert_engine.preconditions.precondition import Precondition, Region
@@ -23,7 +23,7 @@ from flowcert_engine.preconditions.text import (
     percent,
     printable,
 )
-from flowcert_engine.rationals import to_fractions
+from flowcert_engine.search.results import Verdict
 
 # A statement, and a remark to set beside it.
 Line = tuple[str, str]

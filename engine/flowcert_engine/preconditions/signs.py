@@ -9,9 +9,9 @@ from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network.evaluate import layer_values
 from flowcert_engine.network.exact import exact_layer_values
 from flowcert_engine.network.graph import Affine, Network
+from flowcert_engine.numerics.rationals import Fractions, to_fractions
+from flowcert_engine.numerics.rounding import gamma, inflate
 from flowcert_engine.preconditions.polytope import outside
-from flowcert_engine.rationals import Fractions, to_fractions
-from flowcert_engine.runtime.rounding import gamma, inflate
 
 BATCH = 1024
 

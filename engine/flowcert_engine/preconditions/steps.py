@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from flowcert_engine.arrays import Floats
-from flowcert_engine.certify.wording import describe_case
 from flowcert_engine.network.evaluate import layer_values
 from flowcert_engine.network.graph import Affine, Elementwise, Network
 from flowcert_engine.network.path import PIECES
@@ -14,6 +13,7 @@ from flowcert_engine.preconditions.derive import conditions_of
 from flowcert_engine.preconditions.problem import Problem
 from flowcert_engine.preconditions.report import Line, Section, listed, row_lines
 from flowcert_engine.preconditions.text import linear_sum, number, printable
+from flowcert_engine.search.wording import describe_case
 
 
 def derivation_steps(problem: Problem, exact: bool = False) -> tuple[Section, ...]:

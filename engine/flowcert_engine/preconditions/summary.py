@@ -7,10 +7,10 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats
 from flowcert_engine.network.forms import exact_dot
+from flowcert_engine.numerics.rationals import Fractions, round_down, to_fractions
+from flowcert_engine.numerics.rounding import TINY, add_up, gamma, linear_range
 from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.programs import centre_of, conversion_error
-from flowcert_engine.rationals import Fractions, round_down, to_fractions
-from flowcert_engine.runtime.rounding import TINY, add_up, gamma, linear_range
 
 # Past this many coefficients, the program for a polytope's centre takes longer than it is worth.
 CENTRED_COEFFICIENTS = 300_000

@@ -6,8 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from flowcert_engine.certify.results import Counterexample, Verdict
-from flowcert_engine.certify.witness import Run, cast_into, confirm
 from flowcert_engine.preconditions.conditions import CHEAP_PRODUCTS, Conditions, products
 from flowcert_engine.preconditions.derive import MOST_INPUTS_WITH_FACES, conditions_of
 from flowcert_engine.preconditions.polytope import Polytope
@@ -15,6 +13,8 @@ from flowcert_engine.preconditions.problem import Problem
 from flowcert_engine.preconditions.programs import Extent, extent_of
 from flowcert_engine.preconditions.results import DEFAULT_SECONDS, Verification
 from flowcert_engine.properties.property import Region
+from flowcert_engine.search.results import Counterexample, Verdict
+from flowcert_engine.search.witness import Run, cast_into, confirm
 from flowcert_language.errors import InputError
 
 

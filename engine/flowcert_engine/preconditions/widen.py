@@ -10,8 +10,6 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify.boxes import Boxes
-from flowcert_engine.certify.chords import Chords, Range, chords_over, gap
 from flowcert_engine.network.evaluate import evaluate, layer_values
 from flowcert_engine.network.graph import Affine, Elementwise, Layer, Term
 from flowcert_engine.preconditions.judge import Judge
@@ -19,6 +17,8 @@ from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.problem import Problem
 from flowcert_engine.preconditions.results import DEFAULT_SECONDS, Widening
 from flowcert_engine.preconditions.signs import SignRegion
+from flowcert_engine.search.boxes import Boxes
+from flowcert_engine.search.chords import Chords, Range, chords_over, gap
 
 SAMPLES = 2_000
 MOST_HALVINGS = 20

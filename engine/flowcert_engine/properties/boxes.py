@@ -1,8 +1,8 @@
 """A property's exact boxes as floats."""
 
 from flowcert_engine.arrays import Floats
+from flowcert_engine.numerics.rationals import floats_above, floats_below
 from flowcert_engine.properties.property import Box
-from flowcert_engine.rationals import floats_above, floats_below
 
 
 def outer_bounds(box: Box) -> tuple[Floats, Floats]:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from flowcert_engine.arrays import Floats
+from flowcert_engine.numerics.lp import LinearProgram
 from flowcert_engine.repair.demands import Demands
 from flowcert_engine.repair.dense import DenseModel
 from flowcert_engine.repair.drift import Anchors, Drift
-from flowcert_engine.runtime.lp import LinearProgram
 
 ROWS_A_STEP = 32
 # By how much a step may miss a demand, as a share of the most that any lacks.

@@ -9,9 +9,6 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify.proofs import prove_certifier
-from flowcert_engine.certify.results import Result, Verdict
-from flowcert_engine.certify.verifier import Verifier
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
 from flowcert_engine.repair.demands import Conflict
@@ -20,6 +17,9 @@ from flowcert_engine.repair.graph import DenseGraph
 from flowcert_engine.repair.requirement import Requirement
 from flowcert_engine.repair.results import RepairVerdict
 from flowcert_engine.repair.violations import attacked_points, with_path_vertices
+from flowcert_engine.search.proofs import prove_certifier
+from flowcert_engine.search.results import Result, Verdict
+from flowcert_engine.search.verifier import Verifier
 from flowcert_language.workers import available_cores
 
 # The share of the time left that a proof may take before its margin is raised instead. It doubles

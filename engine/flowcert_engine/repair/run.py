@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from flowcert_engine.certifier import load_certifier
-from flowcert_engine.certify.goal import is_empty
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
 from flowcert_engine.properties.fit import check_fits
@@ -22,6 +21,7 @@ from flowcert_engine.repair.graph import DenseGraph
 from flowcert_engine.repair.loop import Loop
 from flowcert_engine.repair.requirement import Requirement
 from flowcert_engine.repair.results import Repair, RepairVerdict
+from flowcert_engine.search.goal import is_empty
 from flowcert_language.errors import InputError
 from flowcert_language.files import refuse_overwriting, write_atomically
 from flowcert_language.library import certifier_path

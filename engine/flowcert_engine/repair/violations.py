@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from flowcert_engine.arrays import Floats
-from flowcert_engine.certify.attack import unsafe_points
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.path import trace_path
+from flowcert_engine.numerics.lp import LinearProgram
+from flowcert_engine.numerics.rationals import to_fractions
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.property import Box, Region
-from flowcert_engine.rationals import to_fractions
 from flowcert_engine.repair.requirement import Case, Requirement
-from flowcert_engine.runtime.lp import LinearProgram
+from flowcert_engine.search.attack import unsafe_points
 
 PATHS_A_ROUND = 4
 REVISITED, REACHES = 4, (0.003, 0.03)

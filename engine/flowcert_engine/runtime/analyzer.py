@@ -9,11 +9,11 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.graph import Affine, Network
 from flowcert_engine.network.rewrite import rewrite
+from flowcert_engine.numerics.rounding import SHORT_TERMS, is_short
 from flowcert_engine.runtime.bounds import Bounds, Known, LayerBounds
 from flowcert_engine.runtime.frames import Run, Unbounded
 from flowcert_engine.runtime.operations import OPERATIONS
 from flowcert_engine.runtime.passes import Pass, Task
-from flowcert_engine.runtime.rounding import SHORT_TERMS, is_short
 from flowcert_engine.runtime.space import Grids, Space
 from flowcert_engine.runtime.steps import backward_steps, forward_step
 from flowcert_language.errors import ProgramError

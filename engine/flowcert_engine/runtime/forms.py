@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
+from flowcert_engine.numerics.rounding import SAFETY, SHORT_TERMS, UNDERFLOW, UNIT, gamma, is_short
 from flowcert_engine.runtime import numbers
 from flowcert_engine.runtime.blocks import Block, Dense, Explicit
 from flowcert_engine.runtime.numbers import ONE, ZERO, Number
 from flowcert_engine.runtime.products import add_blocks, same, sum_rows
-from flowcert_engine.runtime.rounding import SAFETY, SHORT_TERMS, UNDERFLOW, UNIT, gamma, is_short
 from flowcert_engine.runtime.space import Rows
 
 

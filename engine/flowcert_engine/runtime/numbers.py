@@ -12,7 +12,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.compiler.ir import COMPARISONS
-from flowcert_engine.runtime.rounding import SAFETY, UNDERFLOW, UNIT, constant, is_short, margin
+from flowcert_engine.numerics.rounding import SAFETY, UNDERFLOW, UNIT, constant, is_short, margin
 from flowcert_language.soundness.role_types import Move
 
 # The relative error allowed to numpy's exp and tanh, whose documented error is a few last places.

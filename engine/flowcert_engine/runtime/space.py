@@ -12,8 +12,8 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.graph import Affine, Elementwise, Layer, Network, Pool
+from flowcert_engine.numerics.rounding import LEAST_MARGIN, NEGLIGIBLE, SAFETY, TINY, constant
 from flowcert_engine.runtime.blocks import Diagonal, Lookup, reserve
-from flowcert_engine.runtime.rounding import LEAST_MARGIN, NEGLIGIBLE, SAFETY, TINY, constant
 
 # In a map, an error grows by the ratio of a neuron's replacement to its magnitude. Where that can
 # be large, no neuron counts as less than this share of its layer, or of one if that is all zeros.

@@ -8,12 +8,12 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network.graph import Affine, Elementwise, Layer, Pool
+from flowcert_engine.numerics.rounding import SAFETY
 from flowcert_engine.runtime import forms, lists
 from flowcert_engine.runtime.blocks import Block, Diagonal, Sparse, offsets
 from flowcert_engine.runtime.forms import Form
 from flowcert_engine.runtime.frames import Frame
 from flowcert_engine.runtime.numbers import ZERO, Number
-from flowcert_engine.runtime.rounding import SAFETY
 from flowcert_engine.runtime.space import Rows
 from flowcert_engine.runtime.values import Items, Value, Variables, as_form
 from flowcert_engine.runtime.weights import Shared, Weights

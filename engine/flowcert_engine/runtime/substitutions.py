@@ -17,11 +17,11 @@ from functools import cached_property, reduce
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.numerics.rounding import HALF, NEGLIGIBLE, SAFETY, SHORT_TERMS, gamma
 from flowcert_engine.runtime.blocks import Block, Dense, Explicit, Lookup
 from flowcert_engine.runtime.forms import Accumulator, has_short_rows, term_sizes
 from flowcert_engine.runtime.numbers import ZERO, all_finite, anywhere
 from flowcert_engine.runtime.products import multiply_blocks
-from flowcert_engine.runtime.rounding import HALF, NEGLIGIBLE, SAFETY, SHORT_TERMS, gamma
 from flowcert_engine.runtime.space import Rows
 from flowcert_engine.runtime.tables import Pair, Part, Scaling, Sides, Table
 from flowcert_engine.runtime.weights import Shared, Weights

@@ -26,9 +26,9 @@ def command(
     """
     from flowcert_cli.reports.bounds import bounds_text, layers_text
     from flowcert_engine.certifier import load_certifier
-    from flowcert_engine.certify.bounds import output_bounds
     from flowcert_engine.network.load import load_network
     from flowcert_engine.properties.vnnlib import load_property
+    from flowcert_engine.search.bounds import output_bounds
 
     with placing_faults(certifier):
         loaded, network = load_certifier(certifier), load_network(model)

@@ -109,7 +109,7 @@ def _one(
     as_json: bool,
 ) -> Status:
     from flowcert_cli.reports.verdicts import STATUSES, result_json, result_text
-    from flowcert_engine.certify.decide import certify
+    from flowcert_engine.search.decide import certify
 
     if timeout is None:
         timeout = math.inf if single_pass else SEARCH_SECONDS

@@ -26,7 +26,7 @@ def command(
     is 0 for all four.
     """
     from flowcert_engine.batch.competition import result_text
-    from flowcert_engine.certify.decide import certify
+    from flowcert_engine.search.decide import certify
 
     if not timeout > 0:
         raise InputError(f"SECONDS is {timeout:g}. Give a number above 0.")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from flowcert_cli.terminal import wrapped
-from flowcert_engine.certify.results import LayerSummary, OutputBounds
-from flowcert_engine.certify.wording import outward
+from flowcert_engine.search.results import LayerSummary, OutputBounds
+from flowcert_engine.search.wording import outward
 
 DIGITS = 7
 NAME_WIDTH = 22

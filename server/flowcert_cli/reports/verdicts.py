@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import Any
 
 from flowcert_cli.terminal import Status, wrapped
-from flowcert_engine.certify.results import Result, Verdict
+from flowcert_engine.search.results import Result, Verdict
 
 STATUSES: Mapping[Verdict, Status] = MappingProxyType(
     {

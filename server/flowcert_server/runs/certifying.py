@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowcert_engine.certifier import certifier_from_text
-from flowcert_engine.certify.bounds import output_bounds
-from flowcert_engine.certify.results import Counterexample, Margin, OutputBounds, Result, Verdict
-from flowcert_engine.certify.verifier import Verifier
-from flowcert_engine.certify.wording import outward
 from flowcert_engine.network.graph import Network
 from flowcert_engine.preconditions.plot import as_image
 from flowcert_engine.properties.vnnlib import load_property
+from flowcert_engine.search.bounds import output_bounds
+from flowcert_engine.search.results import Counterexample, Margin, OutputBounds, Result, Verdict
+from flowcert_engine.search.verifier import Verifier
+from flowcert_engine.search.wording import outward
 from flowcert_language.errors import InputError
 from flowcert_language.workers import available_cores
 from flowcert_server.reports import (

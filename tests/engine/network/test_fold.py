@@ -7,8 +7,8 @@ from flowcert_engine.network.exact import exact_evaluate
 from flowcert_engine.network.fold import with_outputs
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.weights import weights_of
+from flowcert_engine.numerics.rationals import to_fractions
 from flowcert_engine.properties.property import Row
-from flowcert_engine.rationals import to_fractions
 from tests.engine.networks import conv_network, dense_network, network_of, residual_network
 
 ONE, THIRD = Fraction(1), Fraction(1, 3)

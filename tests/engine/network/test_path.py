@@ -5,7 +5,7 @@ import pytest
 
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.path import PIECES, trace_exact_path, trace_path
-from flowcert_engine.rationals import to_fractions
+from flowcert_engine.numerics.rationals import to_fractions
 from flowcert_language.errors import InputError
 from tests.engine.networks import conv_network, dense_network, network_of, residual_network
 

@@ -11,7 +11,7 @@ from flowcert_engine.network.exact import exact_evaluate
 from flowcert_engine.network.graph import Affine
 from flowcert_engine.network.rewrite import rewrite
 from flowcert_engine.network.weights import bias_of, weights_of
-from flowcert_engine.rationals import to_fractions
+from flowcert_engine.numerics.rationals import to_fractions
 from tests.engine.network.agreement import agrees
 from tests.engine.networks import node, write_onnx
 

@@ -8,7 +8,7 @@ import pytest
 
 from flowcert_engine.network.reals import Irrational, from_fractions, reals
 from flowcert_engine.network.weights import apply_term, dense_term
-from flowcert_engine.rationals import round_down, round_up, to_fractions
+from flowcert_engine.numerics.rationals import round_down, round_up, to_fractions
 
 OPERATIONS = [operator.add, operator.sub, operator.mul, operator.truediv]
 

@@ -8,8 +8,6 @@ import pytest
 import z3
 
 from flowcert_engine.certifier import load_certifier
-from flowcert_engine.certify.decide import certify
-from flowcert_engine.certify.results import Verdict
 from flowcert_engine.preconditions.cover import cover
 from flowcert_engine.preconditions.derive import derive
 from flowcert_engine.preconditions.export import Format, export
@@ -19,6 +17,8 @@ from flowcert_engine.preconditions.problem import load_problem
 from flowcert_engine.preconditions.stored import load_precondition
 from flowcert_engine.preconditions.widen import widen
 from flowcert_engine.properties.vnnlib import parse_property
+from flowcert_engine.search.decide import certify
+from flowcert_engine.search.results import Verdict
 from flowcert_language.errors import InputError
 from tests.engine.networks import conv_network, dense_network, network_of, write_dense
 from tests.engine.preconditions.cases import PAPER, paper_problem, rough_parameters

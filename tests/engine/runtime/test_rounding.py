@@ -10,7 +10,8 @@ import pytest
 from flowcert_engine.network.exact import exact_layer_values
 from flowcert_engine.network.graph import Affine, Elementwise, Input, Network, Term
 from flowcert_engine.network.maps import Dense
-from flowcert_engine.runtime import forms, numbers, rounding
+from flowcert_engine.numerics import rounding
+from flowcert_engine.runtime import forms, numbers
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.blocks import Diagonal
 from flowcert_engine.runtime.numbers import Number

@@ -10,15 +10,15 @@ from functools import partial
 import numpy as np
 
 from flowcert_engine.arrays import Mask
-from flowcert_engine.certify.analyzers import Analyzers
-from flowcert_engine.certify.attack import attack
-from flowcert_engine.certify.bounding import batch_size
-from flowcert_engine.certify.boxes import Boxes, pop
-from flowcert_engine.certify.branch import Brancher, Findings
-from flowcert_engine.certify.goal import Goal
-from flowcert_engine.certify.leaves import Leaf, deepest_on_path, has_paths
-from flowcert_engine.certify.results import Counterexample
-from flowcert_engine.certify.witness import Run, confirm
+from flowcert_engine.search.analyzers import Analyzers
+from flowcert_engine.search.attack import attack
+from flowcert_engine.search.bounding import batch_size
+from flowcert_engine.search.boxes import Boxes, pop
+from flowcert_engine.search.branch import Brancher, Findings
+from flowcert_engine.search.goal import Goal
+from flowcert_engine.search.leaves import Leaf, deepest_on_path, has_paths
+from flowcert_engine.search.results import Counterexample
+from flowcert_engine.search.witness import Run, confirm
 from flowcert_language.workers import Resident, Worker, WorkerPool
 
 # Workers take about half a second to start, so they are started only for a longer search.

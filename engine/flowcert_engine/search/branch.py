@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from flowcert_engine.arrays import Floats
-from flowcert_engine.certify.bounding import bound
-from flowcert_engine.certify.boxes import Boxes, pop
-from flowcert_engine.certify.goal import Goal
-from flowcert_engine.certify.leaves import has_paths
-from flowcert_engine.certify.settler import Settler
-from flowcert_engine.certify.splitting import aims, halve
-from flowcert_engine.certify.stability import unstable
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.search.bounding import bound
+from flowcert_engine.search.boxes import Boxes, pop
+from flowcert_engine.search.goal import Goal
+from flowcert_engine.search.leaves import has_paths
+from flowcert_engine.search.settler import Settler
+from flowcert_engine.search.splitting import aims, halve
+from flowcert_engine.search.stability import unstable
 
 # Halving never clears a box of a kink, so one that stays open for so many splits with so few
 # unstable neurons has its paths listed instead.

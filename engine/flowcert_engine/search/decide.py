@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flowcert_engine.certify.results import SLOW_STEP, Result, Verdict
 from flowcert_engine.properties.property import Property
+from flowcert_engine.search.results import SLOW_STEP, Result, Verdict
 from flowcert_language.workers import Worker, WorkerCrashed, WorkerTimeout, available_cores
 
 if TYPE_CHECKING:
@@ -70,9 +70,9 @@ def _certify(
         ready = (
             start_loading(certifier, prover) if isinstance(certifier, str) else lambda: certifier
         )
-        from flowcert_engine.certify.verifier import Verifier, runner
         from flowcert_engine.network.load import load_network
         from flowcert_engine.properties.vnnlib import load_property
+        from flowcert_engine.search.verifier import Verifier, runner
 
         network = load_network(model)
         loaded = property if isinstance(property, Property) else load_property(property)

@@ -7,11 +7,11 @@ import numpy as np
 import z3
 
 from flowcert_engine.certifier import load_certifier
-from flowcert_engine.certify.proofs import prove_certifier
-from flowcert_engine.certify.verifier import Verifier
 from flowcert_engine.network.graph import Affine
 from flowcert_engine.properties.property import Box, Property, Region
 from flowcert_engine.properties.vnnlib import parse_property
+from flowcert_engine.search.proofs import prove_certifier
+from flowcert_engine.search.verifier import Verifier
 from tests.engine.networks import write_dense
 
 IDENTITY = ([[1]], [0])

@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 
 from flowcert_engine.certifier import certifier_from_text
-from flowcert_engine.certify.bounds import output_bounds
-from flowcert_engine.certify.results import Verdict
-from flowcert_engine.certify.verifier import Verifier
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.properties.property import Row
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.search.bounds import output_bounds
+from flowcert_engine.search.results import Verdict
+from flowcert_engine.search.verifier import Verifier
 from flowcert_language.errors import ProgramError
-from tests.engine.certify.problems import (
+from tests.engine.networks import node, write_dense, write_onnx
+from tests.engine.search.problems import (
     IDENTITY,
     INTERVALS,
     bundled,
@@ -24,7 +25,6 @@ from tests.engine.certify.problems import (
     region_property,
     verifier_of,
 )
-from tests.engine.networks import node, write_dense, write_onnx
 
 HOLDS, VIOLATED, UNKNOWN = Verdict.HOLDS, Verdict.VIOLATED, Verdict.UNKNOWN
 UNIT = [(0, 1)]

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
-from flowcert_engine.rationals import round_down
-from flowcert_engine.runtime.rounding import TINY, gamma
+from flowcert_engine.numerics.rationals import round_down
+from flowcert_engine.numerics.rounding import TINY, gamma
 
 # Past this many unbounded columns, solving for their multipliers in fractions takes too long.
 EXACT_COLUMNS = 200

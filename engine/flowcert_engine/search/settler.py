@@ -7,12 +7,12 @@ from itertools import product
 import numpy as np
 
 from flowcert_engine.arrays import Indices, Mask
-from flowcert_engine.certify.boxes import Boxes
-from flowcert_engine.certify.goal import Goal
-from flowcert_engine.certify.leaves import Leaf, Outcome, settle_linearly
-from flowcert_engine.certify.stability import chooses, kinks_of, pieces_within
-from flowcert_engine.certify.ties import is_affordable, settle_exactly
 from flowcert_engine.network.graph import Network
+from flowcert_engine.search.boxes import Boxes
+from flowcert_engine.search.goal import Goal
+from flowcert_engine.search.leaves import Leaf, Outcome, settle_linearly
+from flowcert_engine.search.stability import chooses, kinks_of, pieces_within
+from flowcert_engine.search.ties import is_affordable, settle_exactly
 
 REMEMBERED = 4096
 # A linear program for each of so many paths is quicker than finding the real ones in fractions.

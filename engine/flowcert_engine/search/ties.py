@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Mask
-from flowcert_engine.certify.goal import left_side
-from flowcert_engine.certify.leaves import Leaf, Outcome
 from flowcert_engine.network.exact import Irrational
 from flowcert_engine.network.graph import Affine, Network
 from flowcert_engine.network.path import trace_exact_path
 from flowcert_engine.properties.property import Row
+from flowcert_engine.search.goal import left_side
+from flowcert_engine.search.leaves import Leaf, Outcome
 
 # Products of long integers in tracing one path, the paths in one leaf, and the time for one query.
 MOST_PRODUCTS = 2**21

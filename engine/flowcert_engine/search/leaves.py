@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
-from flowcert_engine.certify.goal import Goal
 from flowcert_engine.network.forms import Forms
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.path import ActivationPath, curved_layer, trace_path
-from flowcert_engine.runtime.lp import LinearProgram, Solution
-from flowcert_engine.runtime.rounding import add_up, linear_range, up
+from flowcert_engine.numerics.lp import LinearProgram, Solution
+from flowcert_engine.numerics.rounding import add_up, linear_range, up
+from flowcert_engine.search.goal import Goal
 from flowcert_language.errors import InputError
 
 # Neurons times inputs of the largest network whose paths are traced.

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
-from flowcert_engine.certify.chords import Range
-from flowcert_engine.certify.goal import Goal
+from flowcert_engine.search.chords import Range
+from flowcert_engine.search.goal import Goal
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from flowcert_engine.arrays import Mask
-from flowcert_engine.certify.boxes import Boxes
-from flowcert_engine.certify.goal import Goal
-from flowcert_engine.certify.stability import kinks_of, unstable
 from flowcert_engine.network.graph import Affine, Network, Pool
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.bounds import Bounds, Known
+from flowcert_engine.search.boxes import Boxes
+from flowcert_engine.search.goal import Goal
+from flowcert_engine.search.stability import kinks_of, unstable
 
 # Boxes times neurons in one run of the certifier.
 BATCH_VALUES = 2**18

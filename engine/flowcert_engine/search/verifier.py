@@ -7,21 +7,21 @@ from pathlib import Path
 from typing import Self
 
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify import reasons
-from flowcert_engine.certify.analyzers import Analyzers
-from flowcert_engine.certify.boxes import Boxes
-from flowcert_engine.certify.first_pass import first_pass
-from flowcert_engine.certify.goal import Goal, goals_of
-from flowcert_engine.certify.proofs import Proofs, doubt, prove_certifier
-from flowcert_engine.certify.results import EARLY_TIMEOUT, Result, Verdict
-from flowcert_engine.certify.search import Search
-from flowcert_engine.certify.witness import Run
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.property import Property
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.search import reasons
+from flowcert_engine.search.analyzers import Analyzers
+from flowcert_engine.search.boxes import Boxes
+from flowcert_engine.search.first_pass import first_pass
+from flowcert_engine.search.goal import Goal, goals_of
+from flowcert_engine.search.proofs import Proofs, doubt, prove_certifier
+from flowcert_engine.search.results import EARLY_TIMEOUT, Result, Verdict
+from flowcert_engine.search.search import Search
+from flowcert_engine.search.witness import Run
 from flowcert_language.soundness.service import Prover
 from flowcert_language.workers import WorkerCrashed
 

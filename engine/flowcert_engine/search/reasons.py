@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from flowcert_engine.certify.first_pass import FirstPass
-from flowcert_engine.certify.search import Search
+from flowcert_engine.search.first_pass import FirstPass
+from flowcert_engine.search.search import Search
 
 HOLDS = "The property's asserts describe what is unsafe, and no input of its region gets there."
 NOTHING_UNSAFE = (

@@ -5,10 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify.goal import Goal, LeftSide, as_rows
 from flowcert_engine.network.fold import with_outputs
 from flowcert_engine.network.graph import Network
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.search.goal import Goal, LeftSide, as_rows
 
 # Enough for every label of most data sets.
 KEPT = 32

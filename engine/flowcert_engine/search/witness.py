@@ -6,11 +6,11 @@ from fractions import Fraction
 import numpy as np
 
 from flowcert_engine.arrays import Floats
-from flowcert_engine.certify.goal import largest_below
-from flowcert_engine.certify.results import Counterexample
-from flowcert_engine.certify.wording import describe_case
 from flowcert_engine.properties.boxes import inner_bounds
 from flowcert_engine.properties.property import Box, Region, Row
+from flowcert_engine.search.goal import largest_below
+from flowcert_engine.search.results import Counterexample
+from flowcert_engine.search.wording import describe_case
 
 # Runs the user's model on one flat input.
 Run = Callable[[Floats], Floats]

@@ -7,12 +7,12 @@ import threading
 import psutil
 import pytest
 
-from flowcert_engine.certify.decide import certify
-from flowcert_engine.certify.results import Verdict
-from flowcert_engine.certify.verifier import Verifier
 from flowcert_engine.properties.vnnlib import load_property
-from tests.engine.certify.problems import IDENTITY, bundled
+from flowcert_engine.search.decide import certify
+from flowcert_engine.search.results import Verdict
+from flowcert_engine.search.verifier import Verifier
 from tests.engine.networks import write_dense, write_property
+from tests.engine.search.problems import IDENTITY, bundled
 
 
 @pytest.fixture

@@ -6,18 +6,18 @@ import numpy as np
 import psutil
 import pytest
 
-from flowcert_engine.certify import search, ties
-from flowcert_engine.certify.results import Verdict
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.properties.property import Box, Property, Region, Row
-from tests.engine.certify.problems import (
+from flowcert_engine.search import search, ties
+from flowcert_engine.search.results import Verdict
+from tests.engine.networks import conv_onnx, dense_parameters, residual_onnx
+from tests.engine.search.problems import (
     dense_verifier,
     is_violated,
     least_output,
     region_property,
     verifier_of,
 )
-from tests.engine.networks import conv_onnx, dense_parameters, residual_onnx
 
 CERTIFIERS = ["interval", "deepz", "deeppoly", "twoslope"]
 CLOSE = Fraction(1, 1000)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from flowcert_engine.arrays import Indices, Mask
-from flowcert_engine.certify.chords import Ranges
 from flowcert_engine.network.graph import Elementwise, Layer, Network, Pool
 from flowcert_engine.network.path import PIECES
+from flowcert_engine.search.chords import Ranges
 
 
 def kinks_of(layer: Layer) -> list[float]:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
-from flowcert_engine.certify.boxes import Boxes
-from flowcert_engine.certify.chords import Chords, Ranges, chords_over, gap
-from flowcert_engine.certify.goal import Goal
-from flowcert_engine.certify.stability import kinks_of, unstable
 from flowcert_engine.network.graph import Elementwise, Network, Pool
+from flowcert_engine.search.boxes import Boxes
+from flowcert_engine.search.chords import Chords, Ranges, chords_over, gap
+from flowcert_engine.search.goal import Goal
+from flowcert_engine.search.stability import kinks_of, unstable
 
 # With more free inputs than this, halving one of them hardly narrows any neuron.
 FEW_INPUTS = 16

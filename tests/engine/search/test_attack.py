@@ -3,13 +3,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from flowcert_engine.certify.attack import unsafe_points
-from flowcert_engine.certify.chords import chords_over
-from flowcert_engine.certify.results import Verdict
 from flowcert_engine.network.evaluate import ELEMENTWISE, POOLS, evaluate, layer_values
 from flowcert_engine.properties.property import Row
-from tests.engine.certify.problems import dense_verifier, property_of, region_property
+from flowcert_engine.search.attack import unsafe_points
+from flowcert_engine.search.chords import chords_over
+from flowcert_engine.search.results import Verdict
 from tests.engine.networks import conv_network, dense_network, network_of, residual_network
+from tests.engine.search.problems import dense_verifier, property_of, region_property
 
 NETWORKS = {
     **{pool: conv_network(0, pool) for pool in POOLS},

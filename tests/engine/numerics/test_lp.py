@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 import z3
 
-from flowcert_engine.runtime.lp import LinearProgram
+from flowcert_engine.numerics.lp import LinearProgram
 
 INF = math.inf
 

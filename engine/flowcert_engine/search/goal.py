@@ -9,9 +9,9 @@ from fractions import Fraction
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
+from flowcert_engine.numerics.rationals import round_down, round_up
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.property import Property, Region, Row
-from flowcert_engine.rationals import round_down, round_up
 
 Terms = tuple[tuple[int, Fraction], ...]
 # The terms of a row's left side: those in the inputs and those in the outputs.

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowcert_engine.certify.bounding import batch_size, bound
-from flowcert_engine.certify.boxes import Boxes, join
-from flowcert_engine.certify.goal import Goal
-from flowcert_engine.certify.results import Margin
-from flowcert_engine.certify.wording import describe_case
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.search.bounding import batch_size, bound
+from flowcert_engine.search.boxes import Boxes, join
+from flowcert_engine.search.goal import Goal
+from flowcert_engine.search.results import Margin
+from flowcert_engine.search.wording import describe_case
 
 
 @dataclass(frozen=True, eq=False)

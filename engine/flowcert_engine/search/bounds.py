@@ -7,17 +7,17 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.certify.bounding import batch_size
-from flowcert_engine.certify.goal import is_empty
-from flowcert_engine.certify.proofs import doubt, prove_certifier
-from flowcert_engine.certify.results import LayerSummary, OutputBounds
-from flowcert_engine.certify.stability import unstable
 from flowcert_engine.network.graph import Input, Network
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.property import Property
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.bounds import Bounds
+from flowcert_engine.search.bounding import batch_size
+from flowcert_engine.search.goal import is_empty
+from flowcert_engine.search.proofs import doubt, prove_certifier
+from flowcert_engine.search.results import LayerSummary, OutputBounds
+from flowcert_engine.search.stability import unstable
 from flowcert_language.errors import InputError
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
-from flowcert_engine.certify.chords import Range, chords_over
-from flowcert_engine.certify.goal import Goal, as_rows, goals_of
 from flowcert_engine.network.evaluate import evaluate, layer_values
 from flowcert_engine.network.fold import with_outputs
 from flowcert_engine.network.graph import Network
 from flowcert_engine.properties.property import Property
+from flowcert_engine.search.chords import Range, chords_over
+from flowcert_engine.search.goal import Goal, as_rows, goals_of
 
 # Starts times neurons in one descent, and in the sample that the starts are picked from.
 DESCENT_VALUES = 2**16

@@ -1,0 +1,1 @@
+"""Rounding, exact fractions and linear programs: arithmetic that may decide."""
