@@ -23,11 +23,11 @@ from flowcert_engine.arrays import Floats
 from flowcert_engine.certifier import load_certifier
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.load import load_network
-from flowcert_engine.preconditions.cover import cover
-from flowcert_engine.preconditions.derive import conditions_of, derive
-from flowcert_engine.preconditions.judge import Judge
+from flowcert_engine.preconditions.covering.cover import cover
+from flowcert_engine.preconditions.covering.judge import Judge
+from flowcert_engine.preconditions.covering.widen import widen
+from flowcert_engine.preconditions.paths.derive import conditions_of, derive
 from flowcert_engine.preconditions.problem import Problem, load_problem
-from flowcert_engine.preconditions.widen import widen
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.vnnlib import load_property
 

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from flowcert_engine.certifier import load_certifier
 from flowcert_engine.network.load import load_network
-from flowcert_engine.preconditions import cover as covering
-from flowcert_engine.preconditions import stored
-from flowcert_engine.preconditions import widen as widening
-from flowcert_engine.preconditions.derive import derive
-from flowcert_engine.preconditions.export import Format, export
+from flowcert_engine.preconditions.covering import cover as covering
+from flowcert_engine.preconditions.covering import widen as widening
+from flowcert_engine.preconditions.formats import stored
+from flowcert_engine.preconditions.formats.export import Format, export
+from flowcert_engine.preconditions.paths.derive import derive
 from flowcert_engine.preconditions.precondition import Precondition
 from flowcert_engine.preconditions.problem import Problem, load_problem
 from flowcert_engine.preconditions.results import Cover, Derivation, Widening

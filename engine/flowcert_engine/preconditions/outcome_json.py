@@ -5,11 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from flowcert_engine.preconditions.geometry import area, corners
+from flowcert_engine.preconditions.formats.stored import (
+    Json,
+    constraints_json,
+    numbers_json,
+    region_json,
+)
 from flowcert_engine.preconditions.precondition import Region
-from flowcert_engine.preconditions.programs import Extent
+from flowcert_engine.preconditions.regions.geometry import area, corners
+from flowcert_engine.preconditions.regions.programs import Extent
 from flowcert_engine.preconditions.results import Cover, Derivation, Outcome, Widening
-from flowcert_engine.preconditions.stored import Json, constraints_json, numbers_json, region_json
 
 # A cover can have a million regions. Its export has them all.
 MOST_LISTED_REGIONS = 1_000

@@ -8,10 +8,10 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats
 from flowcert_engine.figures import INK, PAPER, render
-from flowcert_engine.preconditions.geometry import slice_of
-from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.precondition import Region
-from flowcert_engine.preconditions.programs import centre_of
+from flowcert_engine.preconditions.regions.geometry import slice_of
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.programs import centre_of
 from flowcert_engine.preconditions.results import Cover, Derivation, Widening
 from flowcert_engine.preconditions.text import percent
 

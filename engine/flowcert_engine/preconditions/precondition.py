@@ -11,9 +11,9 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.data.tables import Table
 from flowcert_engine.numerics.rationals import Fractions
 from flowcert_engine.numerics.rounding import TINY
-from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.postconditions import Postcondition
-from flowcert_engine.preconditions.signs import SignRegion
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.signs import SignRegion
 from flowcert_language.errors import InputError
 
 Region = Polytope | SignRegion

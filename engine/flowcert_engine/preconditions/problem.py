@@ -16,7 +16,6 @@ from flowcert_engine.network.load import load_network
 from flowcert_engine.network.path import require_piecewise_linear
 from flowcert_engine.numerics.rationals import Fractions, to_fractions
 from flowcert_engine.preconditions.inputs import in_order, names_for, read_inputs
-from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.postconditions import (
     Postcondition,
     conjunction,
@@ -25,7 +24,8 @@ from flowcert_engine.preconditions.postconditions import (
     winning_class,
 )
 from flowcert_engine.preconditions.precondition import Precondition
-from flowcert_engine.preconditions.signs import SignRegion
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.signs import SignRegion
 from flowcert_engine.preconditions.text import printable
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.fit import check_fits, check_rows

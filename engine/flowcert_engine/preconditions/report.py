@@ -10,10 +10,10 @@ import numpy as np
 
 from flowcert_engine.data.tables import Table
 from flowcert_engine.numerics.rationals import to_fractions
-from flowcert_engine.preconditions.geometry import area, corners
-from flowcert_engine.preconditions.polytope import Polytope, outside
 from flowcert_engine.preconditions.precondition import Precondition, Region
-from flowcert_engine.preconditions.programs import Extent
+from flowcert_engine.preconditions.regions.geometry import area, corners
+from flowcert_engine.preconditions.regions.polytope import Polytope, outside
+from flowcert_engine.preconditions.regions.programs import Extent
 from flowcert_engine.preconditions.results import Cover, Derivation, Outcome, Verification, Widening
 from flowcert_engine.preconditions.text import (
     inequality,

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from flowcert_engine.arrays import Floats
-from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.precondition import Precondition
 from flowcert_engine.preconditions.problem import Problem
-from flowcert_engine.preconditions.programs import Extent
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.programs import Extent
 from flowcert_engine.search.results import Counterexample, Verdict
 
 DEFAULT_SECONDS = 60.0

@@ -9,7 +9,7 @@ from flowcert_engine.arrays import Floats
 from flowcert_engine.network.evaluate import layer_values
 from flowcert_engine.network.graph import Affine, Elementwise, Network
 from flowcert_engine.network.path import PIECES
-from flowcert_engine.preconditions.derive import conditions_of
+from flowcert_engine.preconditions.paths.derive import conditions_of
 from flowcert_engine.preconditions.problem import Problem
 from flowcert_engine.preconditions.report import Line, Section, listed, row_lines
 from flowcert_engine.preconditions.text import linear_sum, number, printable

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from flowcert_engine.preconditions.polytope import Polytope
+from flowcert_engine.preconditions.regions.polytope import Polytope
 
 MOST_TERMS = 6
 

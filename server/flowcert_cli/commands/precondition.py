@@ -111,7 +111,7 @@ def command(
 def _check_choices(
     cover: bool, widen: bool, verify: bool, exact: bool, exports: list[Path], plot: Path | None
 ) -> None:
-    from flowcert_engine.preconditions.export import SIGNS_ONLY_IN_JSON, Format
+    from flowcert_engine.preconditions.formats.export import SIGNS_ONLY_IN_JSON, Format
 
     formats = {Format.of(path) for path in exports}
     if cover + widen + verify > 1:
@@ -139,29 +139,29 @@ def _run(
     """Each job's imports are its own, so that one path never loads the prover."""
     if covering is not None:
         from flowcert_engine.certifier import load_certifier
-        from flowcert_engine.preconditions.cover import cover
+        from flowcert_engine.preconditions.covering.cover import cover
 
         certifier = load_certifier(covering)
         return cover(problem, certifier, exact=exact, timeout=timeout, progress=progress)
     if widening is not None:
         from flowcert_engine.certifier import load_certifier
-        from flowcert_engine.preconditions.widen import widen
+        from flowcert_engine.preconditions.covering.widen import widen
 
         return widen(problem, load_certifier(widening), timeout=timeout, progress=progress)
     if verify:
         from flowcert_engine.network.replay import Replay
-        from flowcert_engine.preconditions.verify import verify_path
+        from flowcert_engine.preconditions.paths.verify import verify_path
 
         replay = cache(lambda: Replay(model))
         return verify_path(problem, lambda x: replay().run(x), exact=exact, timeout=timeout)
-    from flowcert_engine.preconditions.derive import derive
+    from flowcert_engine.preconditions.paths.derive import derive
 
     return derive(problem, exact=exact, timeout=timeout, progress=progress)
 
 
 def _save(outcome: "Outcome", exports: list[Path], margin: float, picture: Path | None) -> None:
     """JSON goes first, since it can hold any result."""
-    from flowcert_engine.preconditions.export import Format, export
+    from flowcert_engine.preconditions.formats.export import Format, export
     from flowcert_engine.preconditions.plot import plot
     from flowcert_engine.preconditions.results import Verification
 

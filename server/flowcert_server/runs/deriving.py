@@ -3,8 +3,8 @@
 import pickle
 from pathlib import Path
 
-from flowcert_engine.preconditions.derive import derive
-from flowcert_engine.preconditions.export import Format, export
+from flowcert_engine.preconditions.formats.export import Format, export
+from flowcert_engine.preconditions.paths.derive import derive
 from flowcert_engine.preconditions.plot import plot
 from flowcert_engine.preconditions.problem import load_problem
 from flowcert_engine.preconditions.report import report

@@ -8,7 +8,7 @@ import numpy as np
 import z3
 
 from flowcert_engine.network.graph import Affine, Pool
-from flowcert_engine.preconditions.export import Format, export
+from flowcert_engine.preconditions.formats.export import Format, export
 from flowcert_engine.preconditions.problem import load_problem
 from tests.engine.networks import network_of
 

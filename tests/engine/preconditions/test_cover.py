@@ -6,11 +6,11 @@ import pytest
 
 from flowcert_engine.certifier import certifier_from_text, load_certifier
 from flowcert_engine.network.evaluate import evaluate
-from flowcert_engine.preconditions import cover as covering
-from flowcert_engine.preconditions.cover import cover
-from flowcert_engine.preconditions.geometry import area, corners
+from flowcert_engine.preconditions.covering import cover as covering
+from flowcert_engine.preconditions.covering.cover import cover
+from flowcert_engine.preconditions.covering.widen import widen
 from flowcert_engine.preconditions.problem import load_problem
-from flowcert_engine.preconditions.widen import widen
+from flowcert_engine.preconditions.regions.geometry import area, corners
 from flowcert_language.library import certifier_path
 from tests.engine.networks import conv_network, dense_network, network_of
 from tests.engine.preconditions.cases import is_possible, is_sound, paper_problem, rough_parameters

@@ -8,14 +8,14 @@ import pytest
 import z3
 
 from flowcert_engine.certifier import load_certifier
-from flowcert_engine.preconditions.cover import cover
-from flowcert_engine.preconditions.derive import derive
-from flowcert_engine.preconditions.export import Format, export
+from flowcert_engine.preconditions.covering.cover import cover
+from flowcert_engine.preconditions.covering.widen import widen
+from flowcert_engine.preconditions.formats.export import Format, export
+from flowcert_engine.preconditions.formats.stored import load_precondition
 from flowcert_engine.preconditions.inputs import read_inputs
+from flowcert_engine.preconditions.paths.derive import derive
 from flowcert_engine.preconditions.plot import plot
 from flowcert_engine.preconditions.problem import load_problem
-from flowcert_engine.preconditions.stored import load_precondition
-from flowcert_engine.preconditions.widen import widen
 from flowcert_engine.properties.vnnlib import parse_property
 from flowcert_engine.search.decide import certify
 from flowcert_engine.search.results import Verdict

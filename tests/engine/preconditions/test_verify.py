@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from flowcert_engine.network.replay import Replay
+from flowcert_engine.preconditions.paths.verify import verify_path
 from flowcert_engine.preconditions.problem import load_problem
-from flowcert_engine.preconditions.verify import verify_path
 from flowcert_engine.search.results import Verdict
 from tests.engine.networks import write_dense, write_property
 from tests.engine.preconditions.cases import PAPER, paper_problem

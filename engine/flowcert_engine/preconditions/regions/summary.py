@@ -9,8 +9,8 @@ from flowcert_engine.arrays import Floats
 from flowcert_engine.network.forms import exact_dot
 from flowcert_engine.numerics.rationals import Fractions, round_down, to_fractions
 from flowcert_engine.numerics.rounding import TINY, add_up, gamma, linear_range
-from flowcert_engine.preconditions.polytope import Polytope
-from flowcert_engine.preconditions.programs import centre_of, conversion_error
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.programs import centre_of, conversion_error
 
 # Past this many coefficients, the program for a polytope's centre takes longer than it is worth.
 CENTRED_COEFFICIENTS = 300_000

@@ -7,9 +7,13 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Mask
 from flowcert_engine.numerics.rounding import add_up, linear_range
-from flowcert_engine.preconditions.polytope import Polytope
-from flowcert_engine.preconditions.programs import conversion_error, program_of, relaxed_bounds
-from flowcert_engine.preconditions.smtlib import has_member
+from flowcert_engine.preconditions.formats.smtlib import has_member
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.programs import (
+    conversion_error,
+    program_of,
+    relaxed_bounds,
+)
 
 # An optimum that passes a row by this share of the row's size is taken to show that it is needed.
 CLEAR_EXCESS = 1e-10

@@ -11,7 +11,7 @@ from flowcert_engine.network.exact import exact_layer_values
 from flowcert_engine.network.graph import Affine, Network
 from flowcert_engine.numerics.rationals import Fractions, to_fractions
 from flowcert_engine.numerics.rounding import gamma, inflate
-from flowcert_engine.preconditions.polytope import outside
+from flowcert_engine.preconditions.regions.polytope import outside
 
 BATCH = 1024
 

@@ -13,10 +13,10 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.graph import Affine, Elementwise, Input, Layer, Network, Term
 from flowcert_engine.network.maps import Sparse
-from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.postconditions import Postcondition
 from flowcert_engine.preconditions.precondition import Precondition, Region
-from flowcert_engine.preconditions.signs import SignRegion
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.signs import SignRegion
 from flowcert_engine.preconditions.text import printable
 from flowcert_engine.properties.property import Row
 from flowcert_language.errors import InputError

@@ -8,7 +8,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats
 from flowcert_engine.numerics.rationals import to_fractions
-from flowcert_engine.preconditions.polytope import Polytope
+from flowcert_engine.preconditions.regions.polytope import Polytope
 
 # The number of a polytope's corners explodes past this many dimensions.
 MOST_MEASURED_INPUTS = 6

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from flowcert_engine.preconditions.conditions import CHEAP_PRODUCTS, Conditions, products
-from flowcert_engine.preconditions.derive import MOST_INPUTS_WITH_FACES, conditions_of
-from flowcert_engine.preconditions.polytope import Polytope
+from flowcert_engine.preconditions.paths.conditions import CHEAP_PRODUCTS, Conditions, products
+from flowcert_engine.preconditions.paths.derive import MOST_INPUTS_WITH_FACES, conditions_of
 from flowcert_engine.preconditions.problem import Problem
-from flowcert_engine.preconditions.programs import Extent, extent_of
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.programs import Extent, extent_of
 from flowcert_engine.preconditions.results import DEFAULT_SECONDS, Verification
 from flowcert_engine.properties.property import Region
 from flowcert_engine.search.results import Counterexample, Verdict

@@ -13,10 +13,10 @@ from flowcert_engine.network.forms import ExactForms, Forms
 from flowcert_engine.network.graph import Affine, Network
 from flowcert_engine.network.path import ActivationPath, trace_exact_path, trace_path
 from flowcert_engine.numerics.rounding import add_down, add_up
-from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.postconditions import Postcondition
-from flowcert_engine.preconditions.programs import Extent, extent_of
-from flowcert_engine.preconditions.redundancy import cuts_box
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.programs import Extent, extent_of
+from flowcert_engine.preconditions.regions.redundancy import cuts_box
 from flowcert_engine.search.wording import describe_case
 from flowcert_language.errors import InputError
 

@@ -12,13 +12,13 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.graph import Network
-from flowcert_engine.preconditions.conditions import Part, parts_of, path_conditions
-from flowcert_engine.preconditions.geometry import share_of_box
-from flowcert_engine.preconditions.polytope import Polytope
+from flowcert_engine.preconditions.formats.smtlib import has_member
+from flowcert_engine.preconditions.paths.conditions import Part, parts_of, path_conditions
 from flowcert_engine.preconditions.postconditions import Postcondition
-from flowcert_engine.preconditions.programs import Extent, centre_of
-from flowcert_engine.preconditions.redundancy import cuts_box, minimal_rows
-from flowcert_engine.preconditions.smtlib import has_member
+from flowcert_engine.preconditions.regions.geometry import share_of_box
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.programs import Extent, centre_of
+from flowcert_engine.preconditions.regions.redundancy import cuts_box, minimal_rows
 
 SAMPLES = 10_000
 SAMPLED_VALUES = 2**23

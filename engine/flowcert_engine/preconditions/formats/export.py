@@ -10,12 +10,17 @@ import numpy as np
 
 from flowcert_engine.numerics.rationals import floats_below, to_fractions
 from flowcert_engine.numerics.rounding import add_down
-from flowcert_engine.preconditions.conditions import POSTCONDITION
-from flowcert_engine.preconditions.polytope import Polytope
+from flowcert_engine.preconditions.formats.smtlib import (
+    declarations,
+    joined,
+    polytope_terms,
+    row_term,
+)
+from flowcert_engine.preconditions.formats.stored import precondition_json
+from flowcert_engine.preconditions.paths.conditions import POSTCONDITION
 from flowcert_engine.preconditions.precondition import Precondition
-from flowcert_engine.preconditions.programs import bounding_box, centre_of
-from flowcert_engine.preconditions.smtlib import declarations, joined, polytope_terms, row_term
-from flowcert_engine.preconditions.stored import precondition_json
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.programs import bounding_box, centre_of
 from flowcert_engine.properties.property import Property, Region, Row
 from flowcert_engine.properties.write import to_vnnlib
 from flowcert_language.errors import InputError

@@ -12,11 +12,11 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.evaluate import evaluate, layer_values
 from flowcert_engine.network.graph import Affine, Elementwise, Layer, Term
-from flowcert_engine.preconditions.judge import Judge
-from flowcert_engine.preconditions.polytope import Polytope
+from flowcert_engine.preconditions.covering.judge import Judge
 from flowcert_engine.preconditions.problem import Problem
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.signs import SignRegion
 from flowcert_engine.preconditions.results import DEFAULT_SECONDS, Widening
-from flowcert_engine.preconditions.signs import SignRegion
 from flowcert_engine.search.boxes import Boxes
 from flowcert_engine.search.chords import Chords, Range, chords_over, gap
 

@@ -9,8 +9,8 @@ from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.fold import with_outputs
 from flowcert_engine.network.graph import Elementwise
 from flowcert_engine.network.rewrite import rewrite
-from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.problem import Problem
+from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.properties.property import Property, Region, Row
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.search.bounding import bound

@@ -11,7 +11,8 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats
 from flowcert_engine.network.forms import ExactForms
-from flowcert_engine.preconditions.conditions import (
+from flowcert_engine.preconditions.formats.smtlib import has_member
+from flowcert_engine.preconditions.paths.conditions import (
     CHEAP_PRODUCTS,
     Conditions,
     Part,
@@ -20,13 +21,12 @@ from flowcert_engine.preconditions.conditions import (
     path_conditions,
     products,
 )
-from flowcert_engine.preconditions.polytope import Polytope
 from flowcert_engine.preconditions.problem import Problem
-from flowcert_engine.preconditions.programs import Extent, bounding_box
-from flowcert_engine.preconditions.redundancy import cuts_box, minimal_rows
+from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.preconditions.regions.programs import Extent, bounding_box
+from flowcert_engine.preconditions.regions.redundancy import cuts_box, minimal_rows
+from flowcert_engine.preconditions.regions.summary import influence, inner_box, nearest_row, radius
 from flowcert_engine.preconditions.results import DEFAULT_SECONDS, Derivation
-from flowcert_engine.preconditions.smtlib import has_member
-from flowcert_engine.preconditions.summary import influence, inner_box, nearest_row, radius
 
 MOST_PARTS = 32
 # With this few inputs a limit's faces become rows, so that those never reached can be removed.

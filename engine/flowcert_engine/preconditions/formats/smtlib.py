@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from flowcert_engine.preconditions.polytope import Polytope
+from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.properties.property import Row
 
 # Z3 answers within moments up to this many coefficients, and is not asked beyond.

@@ -16,10 +16,10 @@ import numpy as np
 
 from flowcert_engine.arrays import Mask
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.preconditions.exploration import Cell, Found, explore
-from flowcert_engine.preconditions.judge import Judge
-from flowcert_engine.preconditions.polytope import Polytope
+from flowcert_engine.preconditions.covering.exploration import Cell, Found, explore
+from flowcert_engine.preconditions.covering.judge import Judge
 from flowcert_engine.preconditions.problem import Problem
+from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.results import DEFAULT_SECONDS, Cover
 from flowcert_engine.search.bounding import batch_size
 from flowcert_engine.search.boxes import Boxes, join

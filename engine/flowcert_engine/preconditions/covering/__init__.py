@@ -1,0 +1,1 @@
+"""Preconditions larger than one path, proved by a certifier."""

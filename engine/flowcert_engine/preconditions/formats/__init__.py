@@ -1,0 +1,1 @@
+"""The files that hold a precondition: JSON, VNN-LIB and SMT-LIB."""

@@ -1,0 +1,1 @@
+"""DeepTBFV on one activation path: its conditions, its precondition and its verification."""

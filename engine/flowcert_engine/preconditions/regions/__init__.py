@@ -1,0 +1,1 @@
+"""Sets of inputs, and their geometry: polytopes, and regions given by the signs of neurons."""
