@@ -11,9 +11,9 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.data.tables import Table
 from flowcert_engine.numerics.rationals import Fractions
 from flowcert_engine.numerics.rounding import TINY
-from flowcert_engine.preconditions.postconditions import Postcondition
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.signs import SignRegion
+from flowcert_engine.properties.condition import Condition
 from flowcert_language.errors import InputError
 
 Region = Polytope | SignRegion
@@ -24,7 +24,7 @@ class Precondition:
     """Over the reals, the network meets the postcondition at every member of every region."""
 
     regions: tuple[Region, ...]
-    postcondition: Postcondition
+    postcondition: Condition
     names: tuple[str, ...]
     input_shape: tuple[int, ...]
     output_size: int

@@ -17,9 +17,6 @@ from flowcert_engine.network.path import require_piecewise_linear
 from flowcert_engine.numerics.rationals import Fractions, to_fractions
 from flowcert_engine.preconditions.inputs import in_order, names_for, read_inputs
 from flowcert_engine.preconditions.postconditions import (
-    Postcondition,
-    conjunction,
-    parse_postcondition,
     safe_side,
     winning_class,
 )
@@ -28,9 +25,12 @@ from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.signs import SignRegion
 from flowcert_engine.preconditions.text import printable
 from flowcert_engine.properties.boxes import outer_bounds
+from flowcert_engine.properties.condition import Condition, conjunction
 from flowcert_engine.properties.fit import check_fits, check_rows
 from flowcert_engine.properties.property import Box, Property, Region
+from flowcert_engine.properties.typed import parse_condition
 from flowcert_engine.properties.vnnlib import load_property
+from flowcert_engine.properties.vocabulary import Vocabulary
 from flowcert_language.errors import InputError
 
 # Far past any real input, and small enough that the solver still takes a range as finite.
@@ -47,7 +47,7 @@ class Problem:
 
     network: Network
     input: Floats | None
-    postcondition: Postcondition
+    postcondition: Condition
     box: tuple[Floats, Floats] | None
     names: tuple[str, ...]
     written: Fractions | None = None
@@ -106,10 +106,10 @@ def load_problem(
     box = None if stated_box is None else outer_bounds(stated_box)
     if box is not None and np.abs(box).max() > LARGEST_INPUT:
         raise InputError(f"The box reaches past the limit of {LARGEST_INPUT:g}. Narrow it.")
-    has_outputs = safe and any(row.outputs for clause in safe.clauses for row in clause)
+    has_outputs = safe and any(row.outputs for row in safe.rows)
     texts = [post] if isinstance(post, str) else post or ["safe" if has_outputs else "winner"]
-    postcondition = conjunction([_postcondition(text, network, x, safe) for text in texts])
-    check_rows((row for clause in postcondition.clauses for row in clause), network)
+    postcondition = conjunction([_postcondition(text, network, named, x, safe) for text in texts])
+    check_rows(postcondition.rows, network)
     return Problem(network, x, postcondition, box, named, written, stated_box)
 
 
@@ -154,8 +154,8 @@ def _around(x: Floats | Fractions | None, epsilon: float, box: Box | None) -> Bo
 
 
 def _postcondition(
-    text: str, network: Network, x: Floats | None, safe: Postcondition | None
-) -> Postcondition:
+    text: str, network: Network, names: tuple[str, ...], x: Floats | None, safe: Condition | None
+) -> Condition:
     word = text.strip().lower()
     if word == "safe":
         if safe is None:
@@ -166,4 +166,6 @@ def _postcondition(
             raise InputError("The winning class is that of a test input. Give --input, or --post.")
         with np.errstate(over="ignore", invalid="ignore"):
             return winning_class(int(evaluate(network, x[None]).argmax()), network.output_size)
-    return parse_postcondition(text, network.input_size, network.output_size)
+    classes = tuple(map(str, range(network.output_size))) if network.output_size > 1 else ()
+    words = Vocabulary(names, ("",) * network.output_size, classes, network.softmax)
+    return parse_condition(text, words, "postcondition")

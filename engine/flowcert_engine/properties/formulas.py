@@ -3,21 +3,18 @@
 import math
 import re
 from collections.abc import Sequence
-from fractions import Fraction
 from itertools import chain, combinations, pairwise, product
 
+from flowcert_engine.properties.linear import ONE, Linear, add_to, at_most, divide, multiply
 from flowcert_engine.properties.property import Row
-from flowcert_engine.properties.syntax import Form, Malformed, in_range, quoted, read_number
-from flowcert_engine.properties.variables import Variable, Variables
+from flowcert_engine.properties.syntax import Form, Malformed, quoted, read_number
+from flowcert_engine.properties.variables import Variables
 
 MOST_CASES = 100_000
 MOST_ROWS = 10_000_000  # Over all the cases made on the way.
 
 Cases = list[tuple[Row, ...]]
-# The coefficient of each variable, and under None the constant.
-Linear = dict[Variable | None, Fraction]
 
-ZERO, ONE = Fraction(0), Fraction(1)
 NEVER = Row({}, {}, -ONE)
 OPPOSITE = {"<=": ">", "<": ">=", ">=": "<", ">": "<=", "=": "!=", "!=": "="}
 SPELLINGS = {"==": "=", "distinct": "!=", "≤": "<=", "≥": ">=", "≠": "!="}
@@ -100,12 +97,10 @@ class Formulas:
             total, rest = {}, [total]
         for operand in rest:
             if head in "+-":
-                _add_to(total, operand, head == "-", item)
+                add_to(total, operand, head == "-", item)
             else:
                 total = (
-                    _multiply(total, operand, item)
-                    if head == "*"
-                    else _divide(total, operand, item)
+                    multiply(total, operand, item) if head == "*" else divide(total, operand, item)
                 )
                 self.spend(len(total), item)
         return total
@@ -157,43 +152,10 @@ def _check_cases(count: int, form: Form | None) -> None:
         )
 
 
-def _add_to(total: Linear, other: Linear, subtract: bool, form: Form) -> None:
-    for key, value in other.items():
-        value = -value if subtract else value
-        total[key] = in_range(total[key] + value, form) if key in total else value
-
-
-def _constant(linear: Linear) -> Fraction | None:
-    return None if any(value for key, value in linear.items() if key) else linear.get(None, ZERO)
-
-
-def _multiply(a: Linear, b: Linear, form: Form) -> Linear:
-    for factor, other in ((_constant(b), a), (_constant(a), b)):
-        if factor is not None:
-            return {key: in_range(value * factor, form) for key, value in other.items()}
-    raise Malformed(form, "This multiplies two variables. Use linear terms only.")
-
-
-def _divide(a: Linear, b: Linear, form: Form) -> Linear:
-    if not (divisor := _constant(b)):
-        raise Malformed(form, "This divides by zero or by a variable. Divide by another number.")
-    return _multiply(a, {None: 1 / divisor}, form)
-
-
 def _compare(relation: str, left: Linear, right: Linear, form: Form) -> Cases:
     if relation == "=":
-        return [(_row(left, right, False, form), _row(right, left, False, form))]
+        return [(at_most(left, right, False, form), at_most(right, left, False, form))]
     if relation == "!=":
-        return [(_row(left, right, True, form),), (_row(right, left, True, form),)]
+        return [(at_most(left, right, True, form),), (at_most(right, left, True, form),)]
     small, large = (left, right) if relation[0] == "<" else (right, left)
-    return [(_row(small, large, len(relation) == 1, form),)]
-
-
-def _row(small: Linear, large: Linear, strict: bool, form: Form) -> Row:
-    difference = dict(small)
-    _add_to(difference, large, True, form)
-    sides: tuple[dict[int, Fraction], dict[int, Fraction]] = ({}, {})
-    for key, value in difference.items():
-        if key and value:
-            sides[key[0]][key[1]] = value
-    return Row(*sides, -difference.get(None, ZERO), strict)
+    return [(at_most(small, large, len(relation) == 1, form),)]

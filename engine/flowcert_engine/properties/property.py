@@ -3,9 +3,11 @@
 Numbers are exact, since a decimal such as 0.1 is not a float.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+
+Values = Sequence[float] | Sequence[Fraction]
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +18,16 @@ class Row:
     outputs: Mapping[int, Fraction]
     bound: Fraction
     strict: bool = False
+
+    def __invert__(self) -> "Row":
+        inputs, outputs = ({k: -c for k, c in side.items()} for side in (self.inputs, self.outputs))
+        return Row(inputs, outputs, -self.bound, not self.strict)
+
+    def is_met(self, x: Values, y: Values) -> bool:
+        """Decided exactly."""
+        sides = ((self.inputs, x), (self.outputs, y))
+        total = sum(c * Fraction(values[k]) for terms, values in sides for k, c in terms.items())
+        return total < self.bound if self.strict else total <= self.bound
 
 
 @dataclass(frozen=True, eq=False)

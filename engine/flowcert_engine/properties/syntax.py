@@ -88,7 +88,7 @@ def quoted(item: Form | str) -> str:
     return f"`{shown}{'...' if len(item) > 40 else ''}`"
 
 
-def read_number(word: str, form: Form) -> Fraction | None:
+def read_number(word: str, form: Form | None) -> Fraction | None:
     """The exact value of a decimal, or None if the word is not one."""
     if len(word) > LONGEST_NUMBER:
         raise Malformed(

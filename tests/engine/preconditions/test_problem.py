@@ -1,85 +1,13 @@
-import itertools
 from fractions import Fraction as F
 
 import numpy as np
 import pytest
 
 from flowcert_engine.preconditions.inputs import in_order, read_inputs, read_names
-from flowcert_engine.preconditions.postconditions import parse_postcondition
 from flowcert_engine.preconditions.problem import load_problem
 from flowcert_language.errors import InputError
 from tests.engine.networks import network_of, node, write_onnx, write_property
 from tests.engine.preconditions.cases import PAPER, paper_problem
-
-
-def rows_of(text):
-    clauses = parse_postcondition(text, 2, 3).clauses
-    return [[(row.inputs, row.outputs, row.bound, row.strict) for row in each] for each in clauses]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "-0.1 < Y_0 <= 7",
-        "\N{MINUS SIGN}0.1\N{NO-BREAK SPACE}< Y_0 ≤ 7",
-        "\N{LEFT DOUBLE QUOTATION MARK}-1e-1<y0<=7.\N{RIGHT DOUBLE QUOTATION MARK}",
-        "Y[0] > -1/10 AND 7 >= Y_0",
-        "(Y_0 > -0.1) && (y₀ ⩽ 7)",
-        "Y_0 > -0.1, Y_0 <= 7",
-        "Y_0 ∈ (-0.1, 7]",
-    ],
-)
-def test_a_range_as_people_type_it(text):
-    assert rows_of(text) == [[({}, {0: -1}, F(1, 10), True)], [({}, {0: 1}, 7, False)]]
-
-
-def test_linear_terms_and_alternatives():
-    assert rows_of("2*Y_1 - X_0 + 1 <= 0.5 Y_2 - -3") == [
-        [({0: -1}, {1: 2, 2: F(-1, 2)}, 2, False)]
-    ]
-    either = parse_postcondition("Y_0 = 1 or Y_1 > Y_2", 2, 3)
-    outputs = ([1, 0, 0], [2, 1, 0], [2, 0, 0], [0, 0, 0])
-    assert [either.is_met([0, 0], y) for y in outputs] == [True, True, False, False]
-
-
-@pytest.mark.parametrize(
-    ("text", "meaning"),
-    [
-        ("Y_0 > 0 or Y_1 > 0 and Y_2 > 0", lambda a, b, c: a or (b and c)),
-        ("(Y_0 > 0 || Y_1 > 0) and Y_2 > 0", lambda a, b, c: (a or b) and c),
-        ("Y_0 > 0 or Y_1 > 0; Y_2 > 0", lambda a, b, c: (a or b) and c),
-        ("((Y_0 > 0) & (Y_1 <= 0)) | (Y_2 in [1, 2))", lambda a, b, c: (a and not b) or c),
-    ],
-)
-def test_connectives_and_brackets(text, meaning):
-    postcondition = parse_postcondition(text, 2, 3)
-    for y in itertools.product((0, 1), repeat=3):
-        assert postcondition.is_met([0, 0], y) == bool(meaning(*y))
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("(Y_0 > 1", "do not pair up"),
-        ("2 * (Y_0 - Y_1) > 1", "multiply them out"),
-        ("(Y_0) > (Y_1)", "multiply them out"),
-        ("(" * 500 + "Y_0 > 1" + ")" * 500, "deep"),
-        ("Y_0 > 1 and", "a part is empty"),
-        ("Y_3 > 0", "Y_0 to Y_2, not Y_3"),
-        ("Y_0", "has no <"),
-        ("Y_0 <", "a side is empty"),
-        ("Y_0 < 1,5", "',5' is not a term"),
-        ("Y_0 * Y_1 < 1", "is not a term"),
-        ("Y_0 < 1 000", "is not a term"),
-        ("Y_0 != 1", "is not a term"),
-        ("Y_0 < 1/0", "divides by zero"),
-        ("Y_0 < 1e999999999", "is not a term"),
-        (" or ".join(["0 < Y_0 < 1"] * 40), "clauses"),
-    ],
-)
-def test_a_bad_postcondition_names_the_cause(text, cause):
-    with pytest.raises(InputError, match=cause):
-        parse_postcondition(text, 2, 3)
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,11 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.graph import Network
 from flowcert_engine.preconditions.formats.smtlib import has_member
 from flowcert_engine.preconditions.paths.conditions import Part, parts_of, path_conditions
-from flowcert_engine.preconditions.postconditions import Postcondition
 from flowcert_engine.preconditions.regions.geometry import share_of_box
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.programs import Extent, centre_of
 from flowcert_engine.preconditions.regions.redundancy import cuts_box, minimal_rows
+from flowcert_engine.properties.condition import Condition
 
 SAMPLES = 10_000
 SAMPLED_VALUES = 2**23
@@ -51,7 +51,7 @@ class Found:
 
 
 def explore(
-    network: Network, postcondition: Postcondition, cell: Cell, exact: bool, deadline: float
+    network: Network, postcondition: Condition, cell: Cell, exact: bool, deadline: float
 ) -> Iterator[Found | Cell]:
     """The parts of one path through the cell, and the cells that are left, in a `Relu` network."""
     box, forced = (cell.lower, cell.upper), _forced(network, cell.states)

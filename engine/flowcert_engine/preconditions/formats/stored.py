@@ -13,11 +13,11 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.graph import Affine, Elementwise, Input, Layer, Network, Term
 from flowcert_engine.network.maps import Sparse
-from flowcert_engine.preconditions.postconditions import Postcondition
 from flowcert_engine.preconditions.precondition import Precondition, Region
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.signs import SignRegion
 from flowcert_engine.preconditions.text import printable
+from flowcert_engine.properties.condition import Condition
 from flowcert_engine.properties.property import Row
 from flowcert_language.errors import InputError
 from flowcert_language.files import MEGABYTE, read_text
@@ -130,7 +130,7 @@ def load_precondition(path: str | Path) -> Precondition:
         names = tuple(map(printable, stored["inputs"]))
         clauses = stored["postcondition"]["clauses"]
         rows = tuple(tuple(map(_row, clause)) for clause in clauses)
-        postcondition = Postcondition(rows, printable(stored["postcondition"]["text"]))
+        postcondition = Condition(rows, printable(stored["postcondition"]["text"]))
         regions = tuple(_region(region, len(names)) for region in stored["regions"])
         shape = tuple(map(int, stored["shape"]))
         if math.prod(shape) != len(names) or not names:

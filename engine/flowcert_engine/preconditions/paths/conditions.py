@@ -13,10 +13,10 @@ from flowcert_engine.network.forms import ExactForms, Forms
 from flowcert_engine.network.graph import Affine, Network
 from flowcert_engine.network.path import ActivationPath, trace_exact_path, trace_path
 from flowcert_engine.numerics.rounding import add_down, add_up
-from flowcert_engine.preconditions.postconditions import Postcondition
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.programs import Extent, extent_of
 from flowcert_engine.preconditions.regions.redundancy import cuts_box
+from flowcert_engine.properties.condition import Condition
 from flowcert_engine.search.wording import describe_case
 from flowcert_language.errors import InputError
 
@@ -91,7 +91,7 @@ def products(network: Network) -> int:
 def path_conditions(
     network: Network,
     x: Floats,
-    postcondition: Postcondition,
+    postcondition: Condition,
     box: tuple[Floats, Floats],
     exact: bool = False,
     forced: Mapping[int, Indices] | None = None,
