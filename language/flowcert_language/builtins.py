@@ -61,6 +61,13 @@ _BUILTINS = (
     Builtin("exp", ("x",), "The exponential function.", reserved=False),
     Builtin("sqrt", ("x",), "The square root of a number that is not negative.", reserved=False),
     Builtin(
+        "free",
+        ("lo", "hi", "start"),
+        "Any number from `lo` to `hi`. The proof covers them all, and the engine optimises it "
+        "from `start`.",
+        reserved=False,
+    ),
+    Builtin(
         "map",
         ("f",),
         "The constant of a `PolyExp` or `SymExp`, plus `f(variable, coefficient)` for each of its "

@@ -42,6 +42,7 @@ class Code(Enum):
     ARGUMENT_COUNT = "argument-count", "A function gets too few or too many arguments."
     VALUE_COUNT = "value-count", "A rule does not give one value for each field."
     MISPLACED_IN = "misplaced-in", "`In` is not a conjunct of the shape, or repeats a field."
+    MISPLACED_FREE = "misplaced-free", "`free` is in a built-in's function, or outside a rule."
     UNSET_FIELD = "unset-field", "A rule of the first forward flow reads a field of `curr`."
     MISSING_METADATA = "missing-metadata", "A rule reads metadata that the neuron does not have."
     STORED_SYMBOL = "stored-symbol", "A noise symbol from a field enters a `PolyExp`."

@@ -48,6 +48,18 @@ class Eps(Expr):
 
 
 @dataclass(frozen=True, eq=False)
+class Free(Expr):
+    """Any number from `lower` to `upper`, chosen anew at each evaluation. No proof reads `start`.
+
+    The checker keeps it out of callbacks, so a rule evaluates a fixed number of them.
+    """
+
+    lower: Expr
+    upper: Expr
+    start: Expr
+
+
+@dataclass(frozen=True, eq=False)
 class ListOf(Expr):
     """A list literal, or a lone `prev` where a list is expected."""
 

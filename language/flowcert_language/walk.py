@@ -31,6 +31,8 @@ def children(expr: p.Expr) -> tuple[p.Expr, ...]:
             return expr.target, *fixed, expr.invariant
         case p.LinearProgram():
             return expr.objective, expr.constraints
+        case p.Free():
+            return expr.lower, expr.upper, expr.start
     return ()
 
 

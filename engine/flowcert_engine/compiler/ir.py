@@ -25,6 +25,7 @@ class Op(IntEnum):
     PARAMETER = auto()  # of a Lambda
     STEP = auto()  # data: metadata of `curr` that its whole layer shares
     EPS = auto()
+    FREE = auto()  # max(lo, min(hi, p)) of (lo, hi, start), for an exact p; a node an evaluation
     FIELD = auto()  # data: the field's position
     METADATA = auto()  # data: its name
     WEIGHTED = auto()  # prev.dot(curr[weight]), which shares the layer's weights
@@ -59,6 +60,7 @@ class Depends(IntEnum):
     ROW = auto()
     STEP = auto()
     FIELDS = auto()
+    CHOICE = auto()  # of a free parameter, which is one for each row
 
 
 class Cost(IntEnum):
@@ -73,7 +75,8 @@ class Cost(IntEnum):
 class Node:
     """A `fresh` node makes symbols.
 
-    A `single` one could give another result if evaluated again: it makes symbols, or is rounded.
+    A `single` one could give another result if evaluated again: it makes symbols, chooses a free
+    parameter, or is rounded.
     """
 
     op: Op
@@ -210,14 +213,15 @@ ARITHMETIC: Mapping[Op, Callable[..., Any]] = MappingProxyType(
     }
 )
 _LEAF_DEPENDS: Mapping[Op, Depends] = MappingProxyType(
-    dict.fromkeys((Op.OPERAND, Op.WEIGHTED, Op.EPS), Depends.ROW)
+    dict.fromkeys((Op.OPERAND, Op.WEIGHTED, Op.EPS, Op.FREE), Depends.ROW)
     | {Op.STEP: Depends.STEP, Op.FIELD: Depends.FIELDS}
 )
 _ELEMENTWISE = frozenset(
     {*ARITHMETIC, Op.CONSTANT, Op.STEP, Op.MAXIMUM, Op.MINIMUM, Op.FUNCTION, Op.MOVED}
-    | {Op.COMPARE, Op.NOT, Op.AND, Op.OR, Op.SELECT}
+    | {Op.COMPARE, Op.NOT, Op.AND, Op.OR, Op.SELECT, Op.FREE}
 )
 _NAMES = (Op.OPERAND, Op.PARAMETER)
+_SINGLE = (Op.TRAVERSE, Op.LP, Op.FREE)
 # How far into nested conditionals a test that is already decided is looked for.
 ASSUMED_DEPTH = 3
 # Folding stops here, so that repeated squaring cannot build a number of any size.
@@ -246,9 +250,10 @@ class Builder:
     def _given(self, test: Node, holds: bool, node: Node, depth: int = ASSUMED_DEPTH) -> Node:
         """A branch without the conditionals that repeat its test, as inlined functions do.
 
-        One that makes symbols stays whole, or a Lambda that captures it would make them again.
+        One that makes symbols or choices stays whole, or a Lambda that captures it would make
+        them again.
         """
-        if node.op is not Op.SELECT or not depth or node.fresh:
+        if node.op is not Op.SELECT or not depth or node.fresh or Depends.CHOICE in node.free:
             return node
         own, *branches = node.args
         if own is test:
@@ -259,18 +264,18 @@ class Builder:
     def _shared(self, op: Op, args: tuple[Node, ...], data: Hashable, span: Span | None) -> Node:
         if simpler := self._simplify(op, args, data):
             return simpler
-        # Two evaluations that make symbols are never merged.
+        # Two evaluations that make symbols or a choice are never merged.
         lambdas = _lambdas(data)
         makes_symbols = op is Op.EPS or any(each.body.fresh for each in lambdas)
-        key = len(self._nodes) if makes_symbols else (op, args, type(data), data)
+        key = len(self._nodes) if makes_symbols or op is Op.FREE else (op, args, type(data), data)
         if key not in self._nodes:
             inner = _inputs(args, data)
             free: set[Node | Depends] = {_LEAF_DEPENDS[op]} if op in _LEAF_DEPENDS else set()
-            free.update(*map(free_in, args))
+            free.update(*map(free_in, args), [Depends.CHOICE] if op is Op.FREE else [])
             for each in lambdas:
                 free.update(free_in(each.body) - set(each.parameters), *map(free_in, each.captured))
             fresh = makes_symbols or any(each.fresh for each in inner)
-            single = fresh or op in (Op.TRAVERSE, Op.LP) or any(each.single for each in inner)
+            single = fresh or op in _SINGLE or any(each.single for each in inner)
             traits = frozenset(free), fresh, single, self._cost(op, args, data)
             self._nodes[key] = Node(op, args, data, span, *traits, serial=len(self._nodes))
         return self._nodes[key]

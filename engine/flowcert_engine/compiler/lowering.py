@@ -66,6 +66,9 @@ class Lowering:
                 return node(Op.OPERAND, data=name)
             case source.Eps():
                 return node(Op.EPS)
+            case source.Free(lower=lower, upper=upper, start=start):
+                ends = (self.lower(each, scope) for each in (lower, upper, start))
+                return node(Op.FREE, *ends, span=expr.span)
             case source.ListOf(items=items):
                 return node(Op.LIST, *(self.lower(item, scope) for item in items))
             case source.FieldOf() | source.MetadataOf():

@@ -5,6 +5,7 @@ from types import MappingProxyType
 
 import numpy as np
 
+from flowcert_engine.arrays import Floats
 from flowcert_engine.compiler.ir import Lambda, Node, Op
 from flowcert_engine.runtime import conditions, forms, lists, numbers
 from flowcert_engine.runtime.forms import Form
@@ -13,6 +14,7 @@ from flowcert_engine.runtime.mapping import map_form
 from flowcert_engine.runtime.numbers import ZERO, Number
 from flowcert_engine.runtime.traversal import traverse, traverse_mirrored
 from flowcert_engine.runtime.values import Value, Variables, as_form, merge, simplest
+from flowcert_language.errors import ProgramError
 
 
 def _constant(frame: Frame, node: Node) -> Value:
@@ -38,6 +40,21 @@ def _eps(frame: Frame, node: Node) -> Value:
     places = np.arange(len(frame)) - np.searchsorted(frame.box, frame.box)
     size = int(places.max()) + 1
     return Variables(frame.space.new_symbols(size), frame.box * size + places)
+
+
+def _free(frame: Frame, node: Node) -> Value:
+    lower, upper, start = node.args
+    chosen = Number(_hint(frame, start))
+    return numbers.maximum(frame.number(lower), numbers.minimum(frame.number(upper), chosen))
+
+
+def _hint(frame: Frame, node: Node) -> Floats:
+    """The centre of a number that no proof reads, and 0 in the rows where it has no value."""
+    try:
+        value = frame.number(node).value
+    except ProgramError:
+        value = frame.subset(np.arange(len(frame)), doubtful=True).number(node).value
+    return value if numbers.all_finite(value) else np.where(np.isfinite(value), value, 0.0)
 
 
 def _field(frame: Frame, node: Node) -> Value:
@@ -170,6 +187,7 @@ OPERATIONS: Mapping[Op, Operation] = MappingProxyType(
         Op.OPERAND: _operand,
         Op.STEP: _metadata,
         Op.EPS: _eps,
+        Op.FREE: _free,
         Op.FIELD: _field,
         Op.METADATA: _metadata,
         Op.WEIGHTED: lambda frame, _: frame.step.read("weighted", frame),

@@ -39,6 +39,8 @@ def call(checker: "Expressions", node: tree.Call) -> p.Expr | None:
         return _arg_best(checker, node)
     if name.text == "lp":
         return _linear_program(checker, node)
+    if name.text == "free":
+        return _free(checker, node)
     subject = f"The argument of `{name.text}`"
     argument = context.fit(checker.check(node.arguments[0]), Scalar.FLOAT, subject)
     return argument and _primitive(node, Scalar.FLOAT, argument)
@@ -168,6 +170,14 @@ def _linear_program(checker: "Expressions", node: tree.Call) -> p.Expr | None:
         objective,
         constraints,
     )
+
+
+def _free(checker: "Expressions", node: tree.Call) -> p.Expr | None:
+    lower, upper, start = (
+        checker.context.fit(checker.check(each), Scalar.FLOAT, "An argument of `free`")
+        for each in node.arguments
+    )
+    return lower and upper and start and p.Free(node.span, Scalar.FLOAT, lower, upper, start)
 
 
 def _map(checker: "Expressions", node: tree.Method, target: p.Expr | None) -> p.Expr | None:

@@ -1,8 +1,9 @@
 """Where the neurons and the noise symbols in a value can come from, through any calls.
 
-Three rules of the language rest on this: who may read `curr`'s fields, which neuron has an
-operator's metadata, and that a stored symbol never enters a `PolyExp`. A function is summarised
-once, in terms of its parameters, and each call puts its arguments' origins in their place.
+Four rules of the language rest on this: who may read `curr`'s fields, which neuron has an
+operator's metadata, that a stored symbol never enters a `PolyExp`, and where `free` may stand. A
+function is summarised once, in terms of its parameters, and each call puts its arguments' origins
+in their place.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,6 +22,9 @@ STORED = "<stored>"
 # A use is the name of an operator's metadata, or one of these two.
 FIELD = "<field>"
 MIXING = "<mixing>"
+# The uses of `free`: once for a neuron, or as often as a built-in asks for it.
+CHOICE = "<choice>", "<once>"
+REPEATED_CHOICE = "<choice>", "<repeated>"
 
 Origins = frozenset[str]
 _NONE: Origins = frozenset()
@@ -70,6 +74,8 @@ class Tracer:
         if isinstance(expr, _READS):
             return _read(expr, self._trace(expr.target, summary), summary)
         parts = {child: self._trace(child, summary) for child in children(expr)}
+        if isinstance(expr, p.Free):
+            summary.uses.setdefault(CHOICE, Place(expr.span, expr.span))
         if isinstance(expr, p.Call):
             return self._apply(
                 expr.function, [parts[each] for each in expr.arguments], expr, summary
@@ -87,6 +93,7 @@ class Tracer:
     ) -> Origins:
         assert isinstance(expr, p.Map | p.MapList | p.ArgBest | p.Traverse)
         source = parts[expr.target]
+        self._note_repeated_choices(expr, summary)
         if isinstance(expr, p.MapList | p.ArgBest):
             given = [source, source]
         else:
@@ -99,6 +106,14 @@ class Tracer:
         if isinstance(expr, p.ArgBest):
             return source
         return result if element_of(expr.type) in _TRACKED else _NONE
+
+    def _note_repeated_choices(self, expr: p.Expr, summary: Summary) -> None:
+        repeated = [(each.span, self.of_function(each.function)) for each in callbacks(expr)]
+        if isinstance(expr, p.Traverse):
+            repeated.append((expr.invariant.span, self.summarise([expr.invariant])))
+        for span, inner in repeated:
+            if place := inner.uses.get(CHOICE):
+                summary.uses.setdefault(REPEATED_CHOICE, Place(span, place.inner))
 
     def _apply(
         self, function: p.Function, values: Sequence[Origins], call: p.Expr, summary: Summary

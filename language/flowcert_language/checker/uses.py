@@ -2,7 +2,15 @@
 
 from flowcert_language.builtins import METADATA
 from flowcert_language.checker.context import Context
-from flowcert_language.checker.origins import FIELD, MIXING, STORED, Place, Summary
+from flowcert_language.checker.origins import (
+    CHOICE,
+    FIELD,
+    MIXING,
+    REPEATED_CHOICE,
+    STORED,
+    Place,
+    Summary,
+)
 from flowcert_language.diagnostics import Code, Note
 from flowcert_language.operators import Operator
 
@@ -27,6 +35,15 @@ def check_uses(context: Context, summary: Summary, operator: Operator | None, un
                 "Only a new `eps` can go there, as a free slope."
             )
             _report(context, Code.STORED_SYMBOL, message, place)
+        elif (use, origin) == CHOICE and operator is None:
+            message = "`free` can only stand in a rule, or in a function that a rule calls."
+            _report(context, Code.MISPLACED_FREE, message, place)
+        elif (use, origin) == REPEATED_CHOICE and operator:
+            message = (
+                "`free` cannot stand in an invariant, or in a function that a built-in applies. "
+                "Choose the number outside, and pass it in as a leading argument."
+            )
+            _report(context, Code.MISPLACED_FREE, message, place)
         elif use in METADATA and (origin, name) != ("curr", METADATA[use].operator):
             message = f"Only `curr` has `{use}`, and only in a rule for `{METADATA[use].operator}`."
             _report(context, Code.MISSING_METADATA, message, place)

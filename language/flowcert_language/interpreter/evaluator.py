@@ -24,6 +24,7 @@ class Halt(Enum):
     DIVISION = auto()
     ROOT = auto()
     EMPTY_LIST = auto()
+    EMPTY_RANGE = auto()
     UNSET_FIELD = auto()
     ENDLESS = auto()
     NO_OPTIMUM = auto()
@@ -38,9 +39,15 @@ class RunError(ProgramError):
 
 
 class Evaluator:
-    """Free slopes take the values of `slopes` in the order of first use, then the last again."""
+    """Free slopes take the values of `slopes` in the order of first use, then the last again.
 
-    def __init__(self, slopes: Sequence[Fraction] = ()) -> None:
+    In the same way, each `free` lies a share of the way through its range. With no `shares`, it
+    takes its start.
+    """
+
+    def __init__(self, slopes: Sequence[Fraction] = (), shares: Sequence[Fraction] = ()) -> None:
+        self._shares = shares
+        self.chosen: list[tuple[p.Free, Real]] = []
         self._supply = slopes or (ZERO,)
         self.slopes: dict[Variable, Fraction] = {}
 
@@ -79,6 +86,8 @@ class Evaluator:
                 return _unary(node.symbol, self.evaluate(node.operand, scope))
             case p.Eps():
                 return Noise("eps")
+            case p.Free():
+                return self._free(node, scope)
             case p.ListOf():
                 return self._all(node.items, scope)
             case p.Map():
@@ -136,6 +145,18 @@ class Evaluator:
             self.slopes.setdefault(symbol, self._supply[position])
         return sum((c * self.slopes[each] for each, c in terms.items()), v.linear(value).constant)
 
+    def _free(self, node: p.Free, scope: Scope) -> Real:
+        lower, upper = map(v.number, self._all((node.lower, node.upper), scope))
+        if sign(upper - lower) < 0:
+            raise RunError(Halt.EMPTY_RANGE, "no number lies in this range", node)
+        if self._shares:
+            share = self._shares[min(len(self.chosen), len(self._shares) - 1)]
+            value = lower + share * (upper - lower)
+        else:
+            value = reals.larger(lower, reals.smaller(upper, _hint(node.start, scope)))
+        self.chosen.append((node, value))
+        return value
+
     def _map(self, node: p.Map, scope: Scope) -> Value:
         form = v.linear(self.evaluate(node.target, scope))
         fixed = self._all(node.function.fixed, scope)
@@ -178,6 +199,14 @@ class Evaluator:
             replacements = [self.apply(node.replace, replacing, *term) for term in picked.items()]
             form = v.linear(v.total([kept, *replacements]))
         return form
+
+
+def _hint(node: p.Expr, scope: Scope) -> Real:
+    """A number that no proof reads. It is 0 where it has no value, so a proved rule still runs."""
+    try:
+        return v.number(Evaluator().evaluate(node, scope))
+    except (RunError, v.NoOptimum):
+        return ZERO
 
 
 def _terms(form: Linear) -> list[tuple[Variable, Real]]:

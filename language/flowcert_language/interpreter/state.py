@@ -13,11 +13,13 @@ class State:
 
     Further neurons and the stored noise symbols are those that fields mention. `slopes` are the
     values of the free slopes in the order of first use; the last one stands for all later ones.
+    `shares`, from 0 to 1, likewise place each `free` in its range.
     """
 
     curr: Neuron
     operands: Mapping[str, Neuron | tuple[Neuron, ...]]
     slopes: tuple[Fraction, ...] = ()
+    shares: tuple[Fraction, ...] = ()
 
     @property
     def scope(self) -> dict[str, Value]:

@@ -44,6 +44,7 @@ def state_to_json(state: State, *, forward: bool) -> dict[str, Any]:
         "variables": list(map(describe, places)),
         "scope": pack(state.scope),
         "slopes": pack(state.slopes),
+        "shares": pack(state.shares),
     }
 
 
@@ -68,7 +69,7 @@ def state_from_json(data: dict[str, Any]) -> State:
             each.fields, each.metadata = unpack(entry["fields"]), unpack(entry["metadata"])
             each.layer, each.last_layer = entry["layer"], entry["last_layer"]
     scope = unpack(data["scope"])
-    return State(scope.pop("curr"), scope, unpack(data["slopes"]))
+    return State(scope.pop("curr"), scope, unpack(data["slopes"]), unpack(data["shares"]))
 
 
 def _build(kind: Any, parts: tuple[Any, ...]) -> Value:

@@ -44,8 +44,8 @@ class Application(NamedTuple):
 class Tracer(Evaluator):
     """`roots` are the steps of a rule's conditions and values. After an error, `current` failed."""
 
-    def __init__(self, slopes: Sequence[Fraction] = ()) -> None:
-        super().__init__(slopes)
+    def __init__(self, slopes: Sequence[Fraction] = (), shares: Sequence[Fraction] = ()) -> None:
+        super().__init__(slopes, shares)
         self.roots: list[Step] = []
         self.traversals: list[Step] = []
         self.current: Step | None = None

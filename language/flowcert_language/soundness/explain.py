@@ -87,6 +87,9 @@ class _Writer:
     def slopes(self, run: Attempt) -> Iterator[tuple[str, str]]:
         for position, slope in enumerate(run.tracer.slopes.values(), 1):
             yield f"free slope {position}", self.show(slope)
+        chosen = [(self.program.source.excerpt(n.span), x) for n, x in run.tracer.chosen]
+        for position, (text, value) in enumerate(chosen, 1):
+            yield text if len(chosen) == 1 else f"{text} #{position}", self.show(value)
 
     def branch(self, step: Step) -> Note:
         return Note(f"{self.quoted(step.node)} is {self.show(step.value)}", step.node.span)
@@ -137,6 +140,9 @@ class _Writer:
                 return f"{subject} divides {operands[0]} by {operands[1]}.", "division by zero"
             case Fault.ROOT:
                 return f"{subject} takes the root of {operands[0]}.", "root of a negative number"
+            case Fault.EMPTY_RANGE:
+                ends = f"from {operands[0]} to {operands[1]}"
+                return f"{subject} ranges {ends}, where there is no number.", "empty range"
             case Fault.EMPTY_LIST:
                 return f"{subject} is given an empty list.", "empty list"
         return f"{subject} reads a field of `curr`, which is not set yet.", "field is not set yet"

@@ -24,6 +24,7 @@ FAULTS = MappingProxyType(
         Halt.DIVISION: Fault.DIVISION,
         Halt.ROOT: Fault.ROOT,
         Halt.EMPTY_LIST: Fault.EMPTY_LIST,
+        Halt.EMPTY_RANGE: Fault.EMPTY_RANGE,
         Halt.UNSET_FIELD: Fault.UNSET_FIELD,
     }
 )
@@ -49,7 +50,7 @@ class Attempt:
 
 
 def attempt(shape: p.Shape, rule: p.Rule, state: State) -> Attempt:
-    tracer, curr = Tracer(state.slopes), state.curr
+    tracer, curr = Tracer(state.slopes, state.shares), state.curr
     old, fields = curr.fields, {}
     try:
         names = (each.name for each in shape.fields)

@@ -48,16 +48,25 @@ def judge(program: p.Program, rule: p.Rule, state: State) -> Outcome:
 def _attempts(shape: p.Shape, rule: p.Rule, state: State) -> Iterator[tuple[State, Attempt]]:
     first = attempt(shape, rule, state)
     yield state, first
-    if first.tracer.slopes and not state.slopes:
-        varied = min(len(first.tracer.slopes), VARIED_SLOPES)
-        for slopes in product((ONE, -ONE, ZERO), repeat=varied):
-            trial = replace(state, slopes=slopes)
+    slopes = _varied(state.slopes, len(first.tracer.slopes), (ONE, -ONE, ZERO))
+    shares = _varied(state.shares, len(first.tracer.chosen), (ONE, ZERO, ONE / 2))
+    for slope, share in product(slopes, shares):
+        if (slope, share) != (state.slopes, state.shares):
+            trial = replace(state, slopes=slope, shares=share)
             yield trial, attempt(shape, rule, trial)
+
+
+def _varied(
+    given: tuple[Fraction, ...], used: int, values: tuple[Fraction, ...]
+) -> list[tuple[Fraction, ...]]:
+    return [given] if given else list(product(values, repeat=min(used, VARIED_SLOPES)))
 
 
 def is_valid(shape: p.Shape, rule: p.Rule, state: State) -> bool:
     """Whether the operator's fact surely holds, and every neuron that is set meets the shape."""
     if not _fits_operator(rule, state) or any(abs(each) > 1 for each in state.slopes):
+        return False
+    if not all(0 <= each <= 1 for each in state.shares):
         return False
     try:
         if rule.operator.reverses is None:

@@ -89,6 +89,7 @@ class Unrolling:
         facts.add([*self._valid, broken])
         leaves = list(facts.leaves)
         choices = [each for each in leaves if each.op == "unknown" and each.sort is Sort.REAL]
+        choices += [each for each in leaves if each.op == "free"]
         for corrected in range(CORRECTIONS):
             facts.add(curve_facts(facts.leaves, shapely=False))
             if corrected == CORRECTIONS // 2:
@@ -158,4 +159,14 @@ class Unrolling:
             for name, value in self._meaning.variables.items()
             if name != "curr"
         }
-        return State(neurons[CURR], operands)
+        return State(neurons[CURR], operands, shares=tuple(self._shares(answer)))
+
+    def _shares(self, answer: Answer) -> Iterator[Fraction]:
+        """Where the model has each `free` on its path, as a share of the way through its range."""
+        for guard, choice in self._evaluator.choices:
+            terms = (guard, choice, *choice.args)
+            at_model = t.substituter({each: answer.constant(each) for each in t.leaves(terms)})
+            reached, value, lower, upper = (at_model(each).data for each in terms)
+            if reached:
+                inside = lower < value < upper
+                yield (value - lower) / (upper - lower) if inside else Fraction(value >= upper)

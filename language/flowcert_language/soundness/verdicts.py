@@ -27,6 +27,7 @@ class Fault(Enum):
     DIVISION = "division-by-zero"
     ROOT = "negative-root"
     EMPTY_LIST = "empty-list"
+    EMPTY_RANGE = "empty-range"
     UNSET_FIELD = "unset-field"
 
 

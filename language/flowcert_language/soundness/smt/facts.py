@@ -25,6 +25,8 @@ def local_facts(leaf: Term) -> Iterator[Term]:
             yield t.equal(bottom, ZERO) | t.equal(leaf * bottom, top)
         case "sqrt", (square,):
             yield (leaf >= ZERO) & ((square < ZERO) | t.equal(leaf * leaf, square))
+        case "free", (lower, upper):
+            yield (upper < lower) | ((lower <= leaf) & (leaf <= upper))
         case "lp", (objective, feasible):
             # The actual values are one point of the region, if they are feasible at all.
             yield feasible >> (leaf <= objective)

@@ -9,7 +9,7 @@ from flowcert_language.soundness.symbolic import lists
 from flowcert_language.soundness.symbolic import terms as t
 from flowcert_language.soundness.symbolic import values as v
 from flowcert_language.soundness.symbolic.obligations import Assumption, Claim, Obligation
-from flowcert_language.soundness.symbolic.spellings import WITHIN, Spelling
+from flowcert_language.soundness.symbolic.spellings import CALLER, WITHIN, Spelling
 from flowcert_language.soundness.symbolic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term
 from flowcert_language.soundness.symbolic.values import Items, Linear, Segment, Value
 from flowcert_language.source import Span
@@ -75,6 +75,7 @@ class Evaluator(ABC):
         self.obligations: list[Obligation] = []
         self.assumptions: list[Assumption] = []
         self.symbols = 0
+        self.choices: list[tuple[Term, Term]] = []  # each `free`, after the guard that leads to it
         self._branch: Span | None = None
 
     @abstractmethod
@@ -116,6 +117,7 @@ class Evaluator(ABC):
             case p.Call():
                 arguments = [self.evaluate(each, scope) for each in node.arguments]
                 spellings = scope.spell_arguments(node.function, node.arguments)
+                spellings[CALLER] = scope.spell(node)
                 return self._call(node.function, arguments, spellings, scope)
             case p.Conditional():
                 return self._conditional(node, scope)
@@ -131,6 +133,8 @@ class Evaluator(ABC):
                 self.symbols += 1
                 symbol = Term("eps", Sort.OTHER, scope.indices, self.symbols)
                 return Linear(ZERO, ZERO, fresh={symbol: ONE})
+            case p.Free():
+                return self._free(node, scope)
             case p.ListOf():
                 return tuple(Segment(self.evaluate(each, scope)) for each in node.items)
             case p.Map():
@@ -173,6 +177,13 @@ class Evaluator(ABC):
         return lambda inner, *supplied: self._call(
             callback.function, [*fixed, *supplied[: callback.arity]], spellings, inner
         )
+
+    def _free(self, node: p.Free, scope: Scope) -> Term:
+        lower, upper = (v.scalar(self.evaluate(each, scope)) for each in (node.lower, node.upper))
+        self.require(Claim.RANGE, node.span, scope, lower <= upper)
+        choice = Term("free", Sort.REAL, (lower, upper), len(self.choices))
+        self.choices.append((scope.guard, choice))
+        return choice
 
     def _conditional(self, node: p.Conditional, scope: Scope) -> Value:
         condition = v.scalar(self.evaluate(node.condition, scope))

@@ -14,6 +14,7 @@ class Claim(Enum):
     DIVISOR = "`{}` never divides by zero"
     ROOT = "`{}` never takes the root of a negative number"
     NONEMPTY = "`{}` never sees an empty list"
+    RANGE = "`{}` never has an empty range"
     CURR_UNREAD = "`{}` stays clear of `curr`, whose fields are not set yet"
     ENTRY = "the invariant `{}` holds on entry"
     STEP = "each step keeps the invariant `{}`"

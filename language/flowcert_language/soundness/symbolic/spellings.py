@@ -11,8 +11,10 @@ from functools import cached_property
 from hashlib import blake2b
 
 from flowcert_language import program as p
+from flowcert_language.walk import reachable
 
 WITHIN = "<within>"
+CALLER = "<caller>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,10 @@ class Spelling:
         if isinstance(self.node, p.Variable) and self.node.name in self.arguments:
             return self.arguments[self.node.name].digest
         within = self.arguments[WITHIN].digest if WITHIN in self.arguments else ""
+        if any(isinstance(each, p.Free) for each in reachable(self.node)):
+            # Each evaluation of a `free` is its own, and is told by the calls that lead to it.
+            caller = self.arguments[CALLER].digest if CALLER in self.arguments else ""
+            within += f"{caller}@{self.node.span.start}"
         return blake2b((within + self._text(self.node)).encode(), digest_size=16).hexdigest()
 
     def _text(self, part: object) -> str:
