@@ -3,20 +3,19 @@
 A case is avoided when any one of its rows is false. Choosing that row makes the demand linear.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.numerics.smt import LinearSolver, Undecided, below, joined, products
 from flowcert_engine.properties.property import Row
 from flowcert_engine.repair.dense import DenseModel
 from flowcert_engine.repair.requirement import Case, Requirement, cases_at
 
-SOLVER_MILLISECONDS = 2_000
 INPUTS_SHOWN = 8
 
 
@@ -84,35 +83,23 @@ def safe_outputs(requirements: Sequence[Requirement], x: Floats, y: Floats) -> F
 
 
 def _nearest_safe(reached: list[tuple[Requirement, Case]], x: Floats, y: Floats) -> Floats:
-    import z3
-
-    exact = [Fraction(value) for value in x.tolist()]
-    outputs = z3.RealVector("Y", len(y))
-    solver = z3.Optimize()
-    solver.set(timeout=SOLVER_MILLISECONDS, ctrl_c=False)
-    for _, case in reached:
-        box = case.region.box
-        if all(
-            low <= at <= high for low, at, high in zip(box.lower, exact, box.upper, strict=True)
-        ):
-            solver.add(z3.Or([_is_false(row, exact, outputs) for row in case.rows]))
-    gaps = [output - Fraction(value) for output, value in zip(outputs, y.tolist(), strict=True)]
-    solver.minimize(z3.Sum([z3.If(gap > 0, gap, -gap) for gap in gaps]))
-    answer = solver.check()
-    if answer == z3.unsat:
-        raise Conflict(x, list(dict.fromkeys(each.path for each, _ in reached)))
-    if answer != z3.sat:
+    exact, solver = [Fraction(value) for value in x.tolist()], LinearSolver(len(y))
+    try:
+        for _, case in reached:
+            box = case.region.box
+            if all(
+                low <= at <= high for low, at, high in zip(box.lower, exact, box.upper, strict=True)
+            ):
+                solver.require(joined("or", (_on_outputs(~row, exact) for row in case.rows)))
+        found = solver.nearest([Fraction(value) for value in y.tolist()])
+    except Undecided:
         return y
-    found = solver.model()
-    return np.array([float(found.eval(each, True).as_fraction()) for each in outputs])
+    if found is None:
+        raise Conflict(x, list(dict.fromkeys(each.path for each, _ in reached)))
+    return found.astype(float)
 
 
-def _is_false(row: Row, x: Sequence[Fraction], outputs: Sequence[Any]) -> Any:
-    import z3
-
-    left = z3.RealVal(_weighted(row.inputs, x)) + _weighted(row.outputs, outputs)
-    return left >= row.bound if row.strict else left > row.bound
-
-
-def _weighted(terms: Mapping[int, Fraction], values: Sequence[Any]) -> Any:
-    return sum(values[index] * coefficient for index, coefficient in terms.items())
+def _on_outputs(row: Row, x: Sequence[Fraction]) -> str:
+    """The row at this input, with the outputs as the solver's unknowns."""
+    bound = row.bound - sum(c * x[i] for i, c in row.inputs.items())
+    return below(products(row.outputs.items()), bound, row.strict)

@@ -12,8 +12,8 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.graph import Network
-from flowcert_engine.preconditions.formats.smtlib import has_member
 from flowcert_engine.preconditions.paths.conditions import Part, parts_of, path_conditions
+from flowcert_engine.preconditions.regions.exact import has_member
 from flowcert_engine.preconditions.regions.geometry import share_of_box
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.programs import Extent, centre_of

@@ -10,15 +10,13 @@ import numpy as np
 
 from flowcert_engine.numerics.rationals import floats_below, to_fractions
 from flowcert_engine.numerics.rounding import add_down
-from flowcert_engine.preconditions.formats.smtlib import (
-    declarations,
-    joined,
-    polytope_terms,
-    row_term,
-)
+from flowcert_engine.numerics.smt import below, joined, products
 from flowcert_engine.preconditions.formats.stored import precondition_json
 from flowcert_engine.preconditions.paths.conditions import POSTCONDITION
 from flowcert_engine.preconditions.precondition import Precondition
+from flowcert_engine.preconditions.regions.exact import (
+    polytope_terms,
+)
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.programs import bounding_box, centre_of
 from flowcert_engine.properties.property import Property, Region, Row
@@ -69,21 +67,30 @@ def _comments(precondition: Precondition) -> list[str]:
 
 
 def _smtlib(precondition: Precondition, polytopes: list[Polytope]) -> str:
-    regions = (joined("and", polytope_terms(each), "true", "\n    ") for each in polytopes)
+    regions = (joined("and", polytope_terms(each), "\n    ") for each in polytopes)
     clauses = precondition.postcondition.clauses
-    demands = (joined("or", map(row_term, clause), "false") for clause in clauses)
+    demands = (joined("or", map(_row_term, clause)) for clause in clauses)
     lines = [f"; {comment}" for comment in _comments(precondition)]
-    lines += ["(set-logic QF_LRA)", *declarations("X", precondition.input_size)]
-    lines += declarations("Y", precondition.output_size)
+    lines += ["(set-logic QF_LRA)", *_declarations("X", precondition.input_size)]
+    lines += _declarations("Y", precondition.output_size)
     lines += [
         "(define-fun precondition () Bool",
-        "  " + joined("or", regions, "false", "\n  ") + ")",
+        "  " + joined("or", regions, "\n  ") + ")",
     ]
     lines += [
         "(define-fun postcondition () Bool",
-        "  " + joined("and", demands, "true", "\n    ") + ")",
+        "  " + joined("and", demands, "\n    ") + ")",
     ]
     return "\n".join([*lines, "(assert precondition)", ""])
+
+
+def _declarations(letter: str, count: int) -> list[str]:
+    return [f"(declare-const {letter}_{i} Real)" for i in range(count)]
+
+
+def _row_term(row: Row) -> str:
+    summands = products(row.inputs.items()) + products(row.outputs.items(), "Y")
+    return below(summands, row.bound, row.strict)
 
 
 def _vnnlib(precondition: Precondition, polytopes: list[Polytope], margin: float) -> str:

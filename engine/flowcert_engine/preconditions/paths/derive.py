@@ -11,7 +11,6 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats
 from flowcert_engine.network.forms import ExactForms
-from flowcert_engine.preconditions.formats.smtlib import has_member
 from flowcert_engine.preconditions.paths.conditions import (
     CHEAP_PRODUCTS,
     Conditions,
@@ -22,6 +21,7 @@ from flowcert_engine.preconditions.paths.conditions import (
     products,
 )
 from flowcert_engine.preconditions.problem import Problem
+from flowcert_engine.preconditions.regions.exact import has_member
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.programs import Extent, bounding_box
 from flowcert_engine.preconditions.regions.redundancy import cuts_box, minimal_rows

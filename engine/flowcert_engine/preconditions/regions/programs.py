@@ -9,7 +9,7 @@ from flowcert_engine.arrays import Floats
 from flowcert_engine.network.path import tie_step
 from flowcert_engine.numerics.lp import LinearProgram
 from flowcert_engine.numerics.rounding import TINY, add_up, gamma
-from flowcert_engine.preconditions.formats.smtlib import has_member
+from flowcert_engine.preconditions.regions.exact import has_member
 from flowcert_engine.preconditions.regions.polytope import Polytope
 
 

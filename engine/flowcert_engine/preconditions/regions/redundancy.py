@@ -7,7 +7,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Mask
 from flowcert_engine.numerics.rounding import add_up, linear_range
-from flowcert_engine.preconditions.formats.smtlib import has_member
+from flowcert_engine.preconditions.regions.exact import has_member
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.programs import (
     conversion_error,
