@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -34,6 +35,16 @@ class Builder:
         self.name = first.name
         self.budget = Budget()
         self._settled: dict[View, View] = {}
+
+    @classmethod
+    def extending(cls, layers: Sequence[Layer]) -> Self:
+        """New layers are named after the last of these."""
+        first, *rest = layers
+        assert isinstance(first, Input)
+        builder = cls(first)
+        builder.layers += rest
+        builder.name = layers[-1].name
+        return builder
 
     def whole(self, source: int) -> View:
         return View(source, np.arange(self.layers[source].size))

@@ -42,7 +42,7 @@ def with_outputs(network: Network, rows: Sequence[Row]) -> Network:
         raise InputError(
             "The property's coefficients overflow float64 in this model. Rescale them."
         )
-    return replace(network, layers=(*layers, folded), softmax=False, output_tensors=())
+    return replace(network, layers=(*layers, folded), softmax=False, heads=())
 
 
 def _matrix(forms: Sequence[Mapping[int, Fraction]], width: int) -> Reals:

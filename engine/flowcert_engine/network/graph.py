@@ -4,13 +4,15 @@ A layer's position in the list is its `layer` number. The first is the input and
 output, both in ONNX's row-major order, and a layer reads only earlier ones.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.maps import LinearMap
 from flowcert_engine.network.reals import Recipe
+from flowcert_engine.network.signature import Head, InputTensor, Label, input_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,15 +105,34 @@ Layer = Input | Affine | Elementwise | Pool
 class Network:
     """Layers are named after their ONNX nodes. `softmax` tells that a final one was left out.
 
-    `input_tensors` and `output_tensors` have the shapes in the model's file, if there is one.
+    `inputs` and `heads` are as the model's file declares them, if there is one. `categories` has
+    the values that the model encodes, by input. A string stands in X_i as its position there.
     """
 
     layers: tuple[Layer, ...]
     input_shape: tuple[int, ...]
     input_dtype: type[np.floating] = np.float64
     softmax: bool = False
-    input_tensors: tuple[tuple[int, ...], ...] = ()
-    output_tensors: tuple[tuple[int, ...], ...] = ()
+    inputs: tuple[InputTensor, ...] = ()
+    heads: tuple[Head, ...] = ()
+    categories: Mapping[int, tuple[Label, ...]] = field(default_factory=dict)
+
+    @property
+    def input_tensors(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(each.shape for each in self.inputs)
+
+    @property
+    def output_tensors(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(each.shape for each in self.heads)
+
+    @property
+    def input_names(self) -> tuple[str, ...] | None:
+        return input_names(self.inputs)
+
+    @property
+    def integer_inputs(self) -> tuple[int, ...]:
+        """The inputs that range over whole numbers."""
+        return tuple(i for each in self.inputs if each.dtype.kind != "f" for i in each.entries)
 
     @property
     def input_size(self) -> int:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -12,58 +11,70 @@ import numpy as np
 
 from flowcert_engine.network.builder import Builder
 from flowcert_engine.network.graph import Input, Network
-from flowcert_engine.network.importer import arithmetic, constants, moves, products, windows
-from flowcert_engine.network.importer.model_file import FLOAT_CODES, ModelFile, element_type
+from flowcert_engine.network.heads import is_sigmoid
+from flowcert_engine.network.importer import (
+    arithmetic,
+    constants,
+    moves,
+    products,
+    softmax,
+    windows,
+)
+from flowcert_engine.network.importer.inputs import find_inputs, float_type
+from flowcert_engine.network.importer.model_file import ModelFile
 from flowcert_engine.network.importer.node import Node, Value, real, stored
-from flowcert_engine.network.limits import NODES, Budget, Unsupported
+from flowcert_engine.network.importer.outputs import final_tensors, find_outputs
+from flowcert_engine.network.importer.topology import Topology, operator_of
+from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals, reals
+from flowcert_engine.network.signature import Final, Head
+from flowcert_engine.network.source import Model
 from flowcert_engine.network.views import View
 from flowcert_language.errors import InputError
 
 HANDLERS = MappingProxyType(
     {
         name: handler
-        for module in (arithmetic, constants, moves, products, windows)
+        for module in (arithmetic, constants, moves, products, softmax, windows)
         for name, handler in module.HANDLERS.items()
     }
 )
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
-# What may follow a final Softmax, since it leaves the scores as they are.
-PASSING = frozenset({"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze", "ZipMap"})
-AFTER_SOFTMAX = MappingProxyType({"Softmax": PASSING | {"Normalizer"}, "LogSoftmax": PASSING})
 
 
-def load_network(path: Path) -> Network:
+def load_network(model: Model) -> Network:
     """Several inputs or outputs are numbered one after another. A symbolic batch has size 1."""
     with np.errstate(all="ignore"):
-        return _Import(ModelFile(path)).network()
+        return _Import(ModelFile(model)).network()
 
 
 class _Import:
     def __init__(self, file: ModelFile) -> None:
-        self.file, self.graph = file, file.model.graph
-        self.stored = {tensor.name: tensor for tensor in self.graph.initializer}
-        self.sparse = {tensor.values.name: tensor for tensor in self.graph.sparse_initializer}
+        self.file, graph = file, file.model.graph
+        self.stored = {tensor.name: tensor for tensor in graph.initializer}
+        self.sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
         self.values: dict[str, Value] = {}
         self.dtypes: dict[str, np.dtype[Any] | None] = {}
-        self.softmaxed: dict[str, str] = {}  # By the name of a tensor, the node that made it so.
+        self.softmaxed: dict[str, Final] = {}  # Tensors that stand for the scores before one.
         self.left_out: set[str] = set()  # Such as a pool's indices and a classifier's label.
         versions = [
             each.version for each in file.model.opset_import if each.domain in ("", "ai.onnx")
         ]
         self.opset: int = min(versions, default=OLDEST_OPSET)
-        self.inputs = [each for each in self.graph.input if not self._is_stored(each.name)]
         with self._blaming("the input"):
-            self.shapes = _input_shapes(self.inputs)
-            size = sum(map(math.prod, self.shapes))
-            Budget().reserve([size])
-            self.dtype = _input_type(self.inputs)
-            self._define_inputs()
-        self.builder = Builder(Input(str(self.inputs[0].name), size))
-        # A classifier's label is left out: a property speaks of its scores.
-        self.outputs = [each.name for each in self.graph.output if _holds_floats(each.type)]
+            self.inputs = find_inputs(graph)
+            self.dtype = float_type(self.inputs)
+            for each in self.inputs:
+                index = np.arange(each.start, each.start + each.size).reshape(each.shape)
+                self.values[each.name], self.dtypes[each.name] = View(0, index), each.dtype
+                if each.dtype.kind != "f":
+                    raise Unsupported(f"It has type {each.dtype}. Export it with float inputs.")
+        self.builder = Builder(Input(self.inputs[0].name, sum(each.size for each in self.inputs)))
         with self._blaming("the graph"):
-            self.nodes = _needed_nodes(self.graph.node, self.outputs)
+            self.topology = Topology(graph.node)
+            self.outputs = find_outputs(file, self.topology)
+            self.nodes = self.topology.needed_for(each.tensor for each in self.outputs)
+            self.final = final_tensors(self.outputs, self.topology, self.nodes)
         self.deciding = constants.deciding_tensors(self.nodes)
 
     def network(self) -> Network:
@@ -72,21 +83,29 @@ class _Import:
             with self._blaming(f"node {self.builder.name!r} ({proto.op_type})"):
                 self._import(proto)
         with self._blaming("the output"):
-            layers = self.builder.finish(self._output(self.outputs))
+            layers = self.builder.finish(self._output([each.tensor for each in self.outputs]))
+            heads = tuple(self._heads())
         return Network(
             layers,
-            self.shapes[0] if len(self.shapes) == 1 else (layers[0].size,),
-            self.dtype.type,
-            softmax=self.outputs[0] in self.softmaxed,
-            input_tensors=tuple(self.shapes),
-            output_tensors=tuple(self.values[name].shape for name in self.outputs),
+            self.inputs[0].shape if len(self.inputs) == 1 else (layers[0].size,),
+            self.dtype,
+            softmax=any(head.is_softmax for head in heads),
+            inputs=self.inputs,
+            heads=heads,
         )
 
-    def _define_inputs(self) -> None:
+    def _heads(self) -> Iterator[Head]:
         start = 0
-        for declared, shape in zip(self.inputs, self.shapes, strict=True):
-            index = np.arange(start, start := start + math.prod(shape)).reshape(shape)
-            self.values[declared.name], self.dtypes[declared.name] = View(0, index), self.dtype
+        for output in self.outputs:
+            value = self.values[output.tensor]
+            size = math.prod(value.shape)
+            final = Final.ARGMAX if output.has_argmax else Final.NONE
+            if isinstance(value, View) and is_sigmoid(self.builder.layers, value):
+                final = Final.SIGMOID
+            labels = output.labels if len(output.labels or ()) == size > 1 else None
+            final = self.softmaxed.get(output.tensor, final)
+            yield Head(output.name, value.shape, start, final, labels)
+            start += size
 
     def _is_stored(self, name: str) -> bool:
         return name in self.stored or name in self.sparse
@@ -103,32 +122,28 @@ class _Import:
                     "not its indices, mask or label. Export the model without that output."
                 )
             else:
-                raise ValueError(f"nothing before it computes {name!r}")
+                raise ValueError(f"nothing computes {name!r}")
             self.values[name], self.dtypes[name] = stored(array), array.dtype
         return self.values[name]
 
     def _import(self, proto: Any) -> None:
-        handler = HANDLERS.get(_operator(proto))
+        handler = HANDLERS.get(operator_of(proto))
         if handler is None:
             raise Unsupported(
-                f"The operator {_operator(proto)} is not supported. Export the model without it."
+                f"The operator {operator_of(proto)} is not supported. Export the model without it."
             )
         is_known = OLDEST_OPSET <= self.opset <= NEWEST_OPSET
-        if not is_known and _operator(proto) == proto.op_type != "Identity":
+        if not is_known and operator_of(proto) == proto.op_type != "Identity":
             raise Unsupported(
                 f"The model has opset {self.opset}. "
                 f"Export it with an opset from {OLDEST_OPSET} to {NEWEST_OPSET}."
             )
         inputs = [self._value(name) if name else None for name in proto.input]
         dtypes = [self.dtypes.get(name) for name in proto.input]
-        node = Node(proto, inputs, dtypes, self.opset, self.builder, self.file)
-        softmax = next((self.softmaxed[name] for name in proto.input if name in self.softmaxed), "")
-        if softmax and proto.op_type not in AFTER_SOFTMAX[softmax]:
-            raise Unsupported(
-                f"It follows a {softmax}, which is supported only at the end of a model. "
-                "Export the model without one of them."
-            )
-        node.softmax = bool(softmax)
+        readers = frozenset(each.op_type for each in self.topology.readers(proto.output[0]))
+        is_final = proto.output[-1] in self.final
+        node = Node(proto, inputs, dtypes, self.opset, self.builder, self.file, is_final, readers)
+        node.left_out = next((self.softmaxed[x] for x in proto.input if x in self.softmaxed), None)
         results = handler(node)
         if node.unread:
             raise Unsupported(
@@ -139,8 +154,8 @@ class _Import:
                 self.left_out.add(name)
             elif name:
                 self._define(name, value, node)
-                if node.softmax:
-                    self.softmaxed[name] = softmax or _softmax_kind(proto)
+                if node.left_out and isinstance(value, View):
+                    self.softmaxed[name] = node.left_out
 
     def _define(self, name: str, value: Value, node: Node) -> None:
         if name in self.values or self._is_stored(name):
@@ -155,8 +170,6 @@ class _Import:
         self.dtypes[name] = node.dtype if isinstance(value, View | Reals) else None
 
     def _output(self, names: list[str]) -> View:
-        if len(names) > 1 and not self.softmaxed.keys().isdisjoint(names):
-            raise Unsupported("A Softmax must be the model's only output. Export it without one.")
         parts = [real(self._value(name)) for name in names]
         if not any(isinstance(part, View) for part in parts):
             raise Unsupported("No floating-point output depends on the input. Export its scores.")
@@ -166,7 +179,7 @@ class _Import:
     @contextmanager
     def _blaming(self, place: str) -> Iterator[None]:
         """Shapes and attributes that do not fit together surface as numpy's own errors."""
-        start = f"{self.file.path}: cannot import {place}."
+        start = f"{self.file.source}: cannot import {place}."
         try:
             yield
         except Unsupported as error:
@@ -178,56 +191,5 @@ class _Import:
             raise InputError(f"{start} It is malformed: {cause}. Export the model again.") from None
 
 
-def _operator(proto: Any) -> str:
-    return (
-        f"{proto.op_type}" if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}"
-    )
-
-
-def _softmax_kind(proto: Any) -> str:
-    return "LogSoftmax" if proto.op_type == "LogSoftmax" else "Softmax"
-
-
 def _listed(results: Value | Sequence[Value | None]) -> Sequence[Value | None]:
     return results if isinstance(results, Sequence) else [results]
-
-
-def _holds_floats(declared: Any) -> bool:
-    return bool(declared.HasField("sequence_type") or declared.tensor_type.elem_type in FLOAT_CODES)
-
-
-def _input_shapes(inputs: Sequence[Any]) -> list[tuple[int, ...]]:
-    if not inputs:
-        raise Unsupported("The model has none. Export it with an input.")
-    shapes = []
-    for declared in inputs:
-        tensor = declared.type.tensor_type
-        sizes = [dimension.dim_value for dimension in tensor.shape.dim]
-        if not tensor.HasField("shape") or min(sizes[1:], default=1) < 1:
-            raise Unsupported(
-                f"{declared.name!r} has no fixed shape, and only its first axis may be symbolic. "
-                "Export the model with a fixed shape."
-            )
-        shapes.append(tuple(max(size, 1) for size in sizes))
-    return shapes
-
-
-def _input_type(inputs: Sequence[Any]) -> np.dtype[Any]:
-    dtypes = {element_type(each.type.tensor_type.elem_type) for each in inputs}
-    if len(dtypes) > 1 or any(dtype.kind != "f" for dtype in dtypes):
-        raise Unsupported(
-            f"It has type {' and '.join(sorted(map(str, dtypes)))}. "
-            "Export the model with inputs of one floating-point type."
-        )
-    return dtypes.pop()
-
-
-def _needed_nodes(nodes: Sequence[Any], outputs: list[str]) -> list[Any]:
-    if len(nodes) > NODES:
-        raise Unsupported(f"It has more nodes than the limit of {NODES:,}. Use a smaller model.")
-    wanted, needed = set(outputs), []
-    for node in reversed(nodes):
-        if not wanted.isdisjoint(node.output):
-            wanted.update(filter(None, node.input))
-            needed.append(node)
-    return needed[::-1]

@@ -1,74 +1,140 @@
-"""Running the user's own model file in onnxruntime."""
+"""Running the user's own model, in onnxruntime or else in ONNX's reference evaluator."""
 
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from flowcert_engine.arrays import Floats
-from flowcert_engine.network.limits import MODEL_BYTES
+from flowcert_engine.network.importer.inputs import find_inputs, float_type
+from flowcert_engine.network.importer.model_file import EXTERNAL, ModelFile
+from flowcert_engine.network.importer.outputs import find_outputs
+from flowcert_engine.network.importer.topology import Topology
+from flowcert_engine.network.signature import InputTensor
+from flowcert_engine.network.source import Model
 from flowcert_language.errors import InputError
-from flowcert_language.files import read_bytes
 
-FLOAT_TYPES = {
-    "tensor(float)": "float32",
-    "tensor(double)": "float64",
-    "tensor(float16)": "float16",
-}
+ONNXRUNTIME, REFERENCE = "onnxruntime", "the ONNX reference evaluator"
+
+Session = Callable[[dict[str, NDArray[Any]]], list[Any]]
 
 
 class Replay:
-    """Inputs and outputs are numbered as in `load_network`, but a final Softmax is applied."""
+    """Inputs and outputs are numbered as in `load_network`, but a final Softmax is applied.
 
-    def __init__(self, path: Path) -> None:
+    `runtime` names what runs the model. onnxruntime lacks the newest opsets and most operators in
+    float64, and the reference evaluator, which shares no code with the importer, then stands in.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._file = file = ModelFile(model)
+        graph = file.model.graph
+        self._inputs = find_inputs(graph)
+        self._outputs = [each.tensor for each in find_outputs(file, Topology(graph.node))]
+        declared = {each.name for each in graph.output}
+        for name in self._outputs:
+            if name not in declared:  # The scores before an ArgMax.
+                graph.output.add(name=name)
+        self.dtype = float_type(self._inputs)
+        self.runtime = ONNXRUNTIME
+        self._session: Session | None = None
+        self._failures: list[str] = []
+
+    def run(self, x: ArrayLike) -> Floats:
+        """The outputs [m] at an input [n], or [B, m] at [B, n], once cast to the model's types."""
+        points = np.asarray(x)
+        if points.ndim == 1:
+            return self._run_one(points)
+        return np.array([self._run_one(point) for point in points])
+
+    def _run_one(self, point: NDArray[Any]) -> Floats:
+        feed = {each.name: self._tensor(each, point) for each in self._inputs}
+        return np.concatenate([_flat(output) for output in self._call(feed)], dtype=np.float64)
+
+    def _tensor(self, declared: InputTensor, point: NDArray[Any]) -> NDArray[Any]:
+        numbers = point[declared.start : declared.start + declared.size].reshape(declared.shape)
+        return numbers.astype(declared.dtype)
+
+    def _call(self, feed: dict[str, NDArray[Any]]) -> list[Any]:
+        try:
+            if self._session is None:
+                self._session = self._native() if self.runtime == ONNXRUNTIME else self._reference()
+            return self._session(feed)
+        except InputError:
+            raise
+        except Exception as error:  # The errors of neither share a base class.
+            self._failures.append(" ".join(str(error).split()))
+        if self.runtime == REFERENCE:
+            raise InputError(
+                f"Neither onnxruntime nor {REFERENCE} can run {self._file.source}, so no "
+                f"counterexample can be confirmed. onnxruntime says: {self._failures[0]} "
+                "Export the model again."
+            )
+        self.runtime, self._session = REFERENCE, None
+        return self._call(feed)
+
+    def _native(self) -> Session:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = 1
-        options.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", str(path.absolute().parent)
+        if isinstance(self._file.source, Path):
+            options.add_session_config_entry(
+                "session.model_external_initializers_file_folder_path",
+                str(self._file.path.absolute().parent),
+            )
+        content = self._file.model.SerializeToString()
+        # Some releases fold a Pad of zeros into a MaxPool, which ignores its own padding.
+        session = onnxruntime.InferenceSession(
+            content, options, ["CPUExecutionProvider"], disabled_optimizers=["Pad_Fusion"]
         )
-        self._path = path
-        content = read_bytes(path, MODEL_BYTES)
-        try:
-            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        except Exception as error:  # Its errors share no base class.
-            raise self._refusal(error) from None
-        inputs = self._session.get_inputs()
-        self.dtype: type[np.floating] = np.dtype(FLOAT_TYPES[inputs[0].type]).type
-        self._shapes = {
-            each.name: [size if isinstance(size, int) and size > 0 else 1 for size in each.shape]
-            for each in inputs
-        }
-        self._outputs = [
-            each.name
-            for each in self._session.get_outputs()
-            if each.type in FLOAT_TYPES or each.type.startswith("seq(map(")
-        ]
+        return lambda feed: list(session.run(self._outputs, feed))
 
-    def run(self, x: ArrayLike) -> Floats:
-        """The outputs [m] at an input [n], or [B, m] at [B, n], once cast to the model's type."""
-        points = np.asarray(x).astype(self.dtype)
-        if points.ndim == 1:
-            return self._run_one(points)
-        return np.array([self._run_one(point) for point in points])
+    def _reference(self) -> Session:
+        """It gets the needed nodes in order, with their weights inside."""
+        import onnx
+        from onnx.reference import ReferenceEvaluator
 
-    def _run_one(self, point: Any) -> Floats:
-        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self._shapes.values()])
-        parts = zip(self._shapes.items(), np.split(point, ends[:-1]), strict=True)
-        feed = {name: part.reshape(shape) for (name, shape), part in parts}
-        try:
-            outputs = self._session.run(self._outputs, feed)
-        except Exception as error:
-            raise self._refusal(error) from None
-        return np.concatenate([_flat(output) for output in outputs], dtype=np.float64)
+        model = onnx.ModelProto.FromString(self._file.model.SerializeToString())
+        graph, topology = model.graph, Topology(model.graph.node)
+        nodes, used = topology.needed_for(self._outputs), topology.ancestors(self._outputs)
+        weights = [each for each in graph.initializer if each.name in used]
+        for tensor in (*weights, *(each.t for node in nodes for each in node.attribute)):
+            if tensor.data_location == EXTERNAL:
+                tensor.CopyFrom(onnx.numpy_helper.from_array(self._file.array(tensor), tensor.name))
+        outputs = [onnx.ValueInfoProto(name=name) for name in self._outputs]
+        needed = onnx.helper.make_graph(
+            nodes, "", graph.input, outputs, weights, sparse_initializer=graph.sparse_initializer
+        )
+        opsets = {each.domain: each.version for each in model.opset_import}
+        evaluator = ReferenceEvaluator(
+            needed, opsets, functions=list(model.functions), new_ops=[_zip_map()]
+        )
 
-    def _refusal(self, error: Exception) -> InputError:
-        cause = " ".join(str(error).split())
-        return InputError(f"onnxruntime cannot run {self._path}: {cause} Export the model again.")
+        def run(feed: dict[str, NDArray[Any]]) -> list[Any]:
+            with warnings.catch_warnings(action="ignore"):
+                return list(evaluator.run(None, feed))
+
+        return run
+
+
+def _zip_map() -> Any:
+    """The reference evaluator lacks this last node of scikit-learn's classifiers."""
+    from onnx.reference.op_run import OpRun
+
+    class ZipMap(OpRun):
+        op_domain = "ai.onnx.ml"
+
+        def _run(self, scores: NDArray[Any], **labels: Any) -> tuple[NDArray[Any]]:
+            names = labels["classlabels_int64s"] or labels["classlabels_strings"]
+            return (scores[..., np.argsort(names)],)
+
+    return ZipMap
 
 
 def _flat(output: Any) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from flowcert_engine.arrays import Indices
 from flowcert_engine.network.graph import Affine, Elementwise, Layer, Pool, Term
 from flowcert_engine.network.maps import Convolution, Dense, Diagonal, Sparse
-from flowcert_engine.network.reals import Reals
+from flowcert_engine.network.reals import Reals, reals
 from flowcert_engine.network.weights import (
     bias_of,
     dense_term,
@@ -87,6 +87,15 @@ def _absorbed(outer: Affine, term: Term, inner: Affine) -> Affine | None:
     if not (bias.is_finite() and all(weights_of(each).is_finite() for each in terms)):
         return None
     return make_affine(inner.name if len(outer.terms) == 1 else outer.name, terms, bias)
+
+
+def some_neurons(layer: Affine, picked: Indices) -> Affine | None:
+    """A layer of just these, reading only what they read. None if it would break up a kernel."""
+    terms = [_picked_rows(term, picked, reals(np.ones(len(picked)))) for term in layer.terms]
+    if None in terms:
+        return None
+    live = [term for term in terms if term and weights_of(term).nonzero().any()]
+    return make_affine(layer.name, live, bias_of(layer).take(picked)) if live else None
 
 
 def _picked_rows(term: Term, picked: Indices, scale: Reals) -> Term | None:

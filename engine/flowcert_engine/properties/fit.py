@@ -42,13 +42,16 @@ def _same_order(a: list[int], b: list[int]) -> bool:
 
 def check_rows(rows: Iterable[Row], network: Network) -> None:
     """A Softmax keeps the order of the outputs and nothing else about them."""
-    if network.softmax and not all(_only_compares(row) for row in rows if row.outputs):
+    if network.softmax and not all(_only_compares(row, network) for row in rows):
         raise InputError(
             "The model ends in a Softmax, so a property may only compare one output with another, "
             "as in Y_0 <= Y_1. Export the model without the Softmax to bound its scores."
         )
 
 
-def _only_compares(row: Row) -> bool:
+def _only_compares(row: Row, network: Network) -> bool:
+    spans = [h.outputs for h in network.heads if h.is_softmax] or [range(network.output_size)]
+    touched = [span for span in spans if any(j in span for j in row.outputs)]
     opposed = len(row.outputs) == 2 and sum(row.outputs.values()) == 0
-    return opposed and not row.inputs and row.bound == 0
+    compares = opposed and not row.inputs and row.bound == 0
+    return all(compares and all(j in span for j in row.outputs) for span in touched)

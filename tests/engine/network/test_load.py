@@ -17,7 +17,7 @@ from flowcert_engine.network.load import load_network
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.network.rewrite import rewrite
 from flowcert_language.errors import InputError
-from tests.engine.network.agreement import agrees, outline
+from tests.engine.network.agreement import NotRun, agrees, outline
 from tests.engine.networks import conv_onnx, dense_onnx, node, residual_onnx, write_onnx
 
 
@@ -151,7 +151,9 @@ def test_auto_pad_is_read_as_in_onnxruntime_or_refused(model, operator, mode):
             agrees(path)
             read += 1
         except InputError as error:
-            assert "differently" in str(error) or "onnxruntime cannot run" in str(error)
+            assert "differently" in str(error) or "can run" in str(error)
+        except NotRun:
+            pass
     assert read >= 8
 
 
@@ -279,9 +281,9 @@ REFUSED = [
     ([node("MatMul", "x c", "y")], {"c": normal(3, 3)}, r"\[1, 2\] and \[3, 3\] do not multiply"),
     ([node("Cast", "x", "a", to=10), node("Cast", "a", "y", to=1)], {}, "float32 to float16"),
     ([node("Cast", "x", "a", to=7), node("Cast", "a", "y", to=1)], {}, "float32 to int64"),
-    ([node("Softmax", "x", "a"), node("Neg", "a", "y")], {}, "follows a Softmax"),
+    ([node("Softmax", "x", "a"), node("Neg", "a", "y")], {}, "over all the outputs"),
     ([node("Softmax", "x", "y", axis=0)], {}, "over all the outputs"),
-    ([node("Relu", "y", "a"), node("Relu", "a", "y")], {}, "nothing before it computes 'y'"),
+    ([node("Relu", "y", "a"), node("Relu", "a", "y")], {}, "form a cycle"),
     ([node("Relu", "x", "y"), node("Neg", "x", "y")], {}, "defined twice"),
     ([node("Dropout", "x", "a b"), node("Where", "b a x", "y")], {}, "indices, mask or label"),
     ([node("Pad", "x c", "y")], {"c": [0, -3, 0, 2]}, "remove more than there is"),

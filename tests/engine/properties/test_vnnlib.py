@@ -5,9 +5,11 @@ import tarfile
 from dataclasses import replace
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
 from flowcert_engine.network.graph import Network
+from flowcert_engine.network.signature import Head, InputTensor
 from flowcert_engine.properties.boxes import inner_bounds, outer_bounds
 from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.vnnlib import load_property, parse_property
@@ -223,8 +225,9 @@ def test_declared_tensors_must_be_laid_out_as_the_models():
         bounds = [f"(<= 0 X{i}[{j}] 1)" for i, (size,) in enumerate(inputs) for j in range(size)]
         check_fits(parse_property(f"{text} (assert (and {' '.join(bounds)}))"), network)
 
-    tensors = {"input_tensors": ((1, 2), (1, 3)), "output_tensors": ((1, 2, 3),)}
-    network = replace(dense_network(0, (5, 6)), **tensors)
+    floats = np.dtype(np.float32)
+    inputs = InputTensor("a", (1, 2), 0, floats), InputTensor("b", (1, 3), 2, floats)
+    network = replace(dense_network(0, (5, 6)), inputs=inputs, heads=(Head("y", (1, 2, 3), 0),))
     check([[2], [3]], [2, 3])
     check([[5]], [6])
     with pytest.raises(InputError, match=r"input has shape \[3\] then \[2\]"):

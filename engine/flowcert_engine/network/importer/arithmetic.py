@@ -8,7 +8,7 @@ from types import MappingProxyType
 import numpy as np
 
 from flowcert_engine.network.graph import Affine
-from flowcert_engine.network.importer.node import Handler, Node, Value, normal_axis, real, stored
+from flowcert_engine.network.importer.node import Handler, Node, Value, real, stored
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals, reals
 from flowcert_engine.network.rewrite import at_least, at_most, leaky
@@ -149,16 +149,6 @@ def batch_normalization(node: Node) -> Value:
     return x * factor + (bias - mean * factor)
 
 
-def softmax(node: Node) -> Value:
-    """Left out: it keeps the order of its inputs, and a property may ask for no more than that."""
-    x = node.live(0)
-    axis = normal_axis(node.attribute("axis", -1 if node.opset >= 13 else 1), len(x.shape))
-    if (x.shape[axis] if node.opset >= 13 else math.prod(x.shape[axis:])) != x.size:
-        raise Unsupported("It is supported only over all the outputs. Export the model without it.")
-    node.softmax = True
-    return x
-
-
 def _folded(binary: Binary, node: Node) -> Value:
     return reduce(partial(binary, node), node.values())
 
@@ -175,14 +165,12 @@ HANDLERS: Mapping[str, Handler] = MappingProxyType(
         "Div": divide,
         "HardSigmoid": hard_sigmoid,
         "LeakyRelu": leaky_relu,
-        "LogSoftmax": softmax,
         "Max": partial(_folded, partial(extreme, True)),
         "Mean": lambda node: real(_folded(add, node)) / reals(len(node.inputs)),
         "Min": partial(_folded, partial(extreme, False)),
         "Mul": partial(_pair, multiply),
         "Neg": lambda node: -node.value(0),
         "PRelu": leaky_relu,
-        "Softmax": softmax,
         "Sub": partial(_pair, subtract),
         "Sum": partial(_folded, add),
         **dict.fromkeys(["Abs", "HardSwish", "Relu", "Sigmoid", "Tanh"], activation),

@@ -75,6 +75,8 @@ def cast(node: Node) -> Value:
     node.dtype = target
     if isinstance(x, View | Reals) and np.can_cast(before, target):
         return x
+    if isinstance(x, View) and target.kind == "f" and node.readers != {"Cast"}:
+        return x  # It sets the precision of what follows, and a network is read over the reals.
     if isinstance(x, View):
         raise Unsupported(
             f"It rounds values from {before} to {target}, which is no function that a certifier "

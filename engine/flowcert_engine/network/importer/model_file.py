@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowcert_engine.network.limits import MODEL_BYTES, Budget, Unsupported
+from flowcert_engine.network.source import Model, model_content
 from flowcert_language.errors import InputError
-from flowcert_language.files import read_bytes, refuse_past
+from flowcert_language.files import refuse_past
 
 # ONNX's number for each type that we read: its layout, and the field that lists its values.
 TYPES = MappingProxyType(
@@ -27,6 +28,7 @@ TYPES = MappingProxyType(
         5: ("<i2", "int32_data"),
         6: ("<i4", "int32_data"),
         7: ("<i8", "int64_data"),
+        8: ("O", "string_data"),
         9: ("?", "int32_data"),
         10: ("<f2", "int32_data"),
         11: ("<f8", "double_data"),
@@ -63,11 +65,11 @@ def element_type(code: int) -> np.dtype[Any]:
 
 
 class ModelFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, source: Model, content: bytes | None = None) -> None:
         from google.protobuf.message import DecodeError
 
-        content = read_bytes(path, MODEL_BYTES)
-        self.path = path
+        content = model_content(source) if content is None else content
+        self.source = source
         self._bytes = len(content)
         self.model = schema().ModelProto()
         try:
@@ -76,12 +78,23 @@ class ModelFile:
         except (DecodeError, UnicodeDecodeError):
             whole = False
         if not whole:
-            raise InputError(f"{path} is {_what_it_is(content)}")
+            raise InputError(f"{source} is {_what_it_is(content)}")
+
+    @property
+    def path(self) -> Path:
+        if not isinstance(self.source, Path):
+            raise InputError(
+                "The model keeps its weights in other files, and was given without its path. "
+                "Give its path, or load it with its external data."
+            )
+        return self.source
 
     def array(self, tensor: Any) -> NDArray[Any]:
         dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
         count = math.prod(shape)
-        if tensor.data_location == EXTERNAL:
+        if dtype.kind == "O":
+            flat = np.array([each.decode() for each in tensor.string_data], dtype)
+        elif tensor.data_location == EXTERNAL:
             flat = np.frombuffer(self._external(tensor, count * dtype.itemsize), dtype)
         elif tensor.HasField("raw_data"):
             flat = np.frombuffer(tensor.raw_data, dtype)
@@ -95,16 +108,15 @@ class ModelFile:
         return flat.reshape(shape)
 
     def data_files(self) -> list[Path]:
-        """The files that hold its external data."""
+        """The files that it names for external data, where it may read them. Some may be absent."""
         graph = self.model.graph
         attributes = [each for node in graph.node for each in node.attribute]
         sparse = [*graph.sparse_initializer, *(each.sparse_tensor for each in attributes)]
         tensors = [*graph.initializer, *(each.t for each in attributes)]
         tensors += [part for each in sparse for part in (each.values, each.indices)]
         entries = [entry for tensor in tensors for entry in tensor.external_data]
-        return [
-            self._beside(name) for name in sorted({e.value for e in entries if e.key == "location"})
-        ]
+        names = sorted({entry.value for entry in entries if entry.key == "location"})
+        return [data for name in names if (data := self._inside_folder(name))]
 
     def sparse_array(self, tensor: Any, budget: Budget) -> NDArray[Any]:
         budget.reserve(tensor.dims)
@@ -133,11 +145,14 @@ class ModelFile:
             raise InputError(f"{data}, the weights of {self.path}, is cut short. Copy it again.")
         return content
 
-    def _beside(self, location: str) -> Path:
+    def _inside_folder(self, location: str) -> Path | None:
         """Links are followed first, so that a model cannot read files from elsewhere."""
         data = self.path.parent / str(location).replace("\0", "")
         folders = Path(os.path.realpath(self.path.parent)), Path(os.path.realpath(self.path)).parent
-        if not any(map(Path(os.path.realpath(data)).is_relative_to, folders)):
+        return data if any(map(Path(os.path.realpath(data)).is_relative_to, folders)) else None
+
+    def _beside(self, location: str) -> Path:
+        if (data := self._inside_folder(location)) is None:
             raise InputError(
                 f"{self.path} takes weights from {location!r}, which is outside its folder. "
                 "Save the model again with its data beside it."

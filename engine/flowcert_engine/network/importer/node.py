@@ -10,6 +10,7 @@ from flowcert_engine.network.builder import Builder, constant_view
 from flowcert_engine.network.importer.model_file import ModelFile
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals, reals
+from flowcert_engine.network.signature import Final
 from flowcert_engine.network.views import View
 
 # A tensor depends on the input, or is a constant of reals, or one of integers or booleans.
@@ -32,13 +33,18 @@ class Node:
         opset: int,
         builder: Builder,
         file: ModelFile,
+        is_final: bool = False,
+        readers: frozenset[str] = frozenset(),
     ) -> None:
         self.operator: str = proto.op_type
         self.output_count = len(proto.output)
         self.inputs, self.dtypes = inputs, dtypes
         self.dtype = next((dtype for dtype in dtypes if dtype and dtype.kind == "f"), None)
         self.opset, self.builder, self.file = opset, builder, file
-        self.softmax = False
+        self.readers = readers  # The operators that read its result.
+        # A final Softmax is left out. `left_out` is the one that the result's entries still lack.
+        self.is_final = is_final
+        self.left_out: Final | None = None
         self.unread = {each.name: each for each in proto.attribute}
 
     def attribute(self, name: str, default: Any = REQUIRED) -> Any:

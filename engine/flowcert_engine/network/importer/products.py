@@ -9,9 +9,11 @@ import numpy as np
 from flowcert_engine.network.importer.arithmetic import add, multiply
 from flowcert_engine.network.importer.moves import rearrange
 from flowcert_engine.network.importer.node import Handler, Node, Value, real
+from flowcert_engine.network.importer.softmax import softmax_along
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals
 from flowcert_engine.network.rewrite import window_sums
+from flowcert_engine.network.signature import Final
 from flowcert_engine.network.views import View
 from flowcert_engine.network.weights import apply_term, sparse_term
 
@@ -83,9 +85,8 @@ def _linear_model(node: Node, transforms: tuple[str, ...]) -> Value:
     intercepts = node.numbers("intercepts", [0] * matrix.shape[1]).reshape(matrix.shape[1])
     scores = matrix_product(node, x, real(matrix)) + intercepts
     assert isinstance(scores, View)
-    node.softmax = transform == "SOFTMAX"
-    if node.softmax and scores.size != scores.shape[-1]:
-        raise Unsupported("Its Softmax spans several samples. Export it for a batch of one.")
+    if transform == "SOFTMAX":
+        return softmax_along(node, scores, [len(scores.shape) - 1], Final.SOFTMAX)
     return node.builder.elementwise("Sigmoid", scores) if transform == "LOGISTIC" else scores
 
 
@@ -113,7 +114,11 @@ def zip_map(node: Node) -> Value:
 
 def normalizer(node: Node) -> Value:
     x = node.live(0)
-    if node.attribute("norm", "MAX") != "L1" or not node.softmax or x.size != x.shape[-1]:
+    if (
+        node.attribute("norm", "MAX") != "L1"
+        or node.left_out != Final.SOFTMAX
+        or x.size != x.shape[-1]
+    ):
         raise Unsupported("It is supported only over a whole Softmax. Export the raw scores.")
     return x
 
