@@ -60,6 +60,11 @@ _BUILTINS = (
     Builtin("tanh", ("x",), "The hyperbolic tangent.", reserved=False),
     Builtin("exp", ("x",), "The exponential function.", reserved=False),
     Builtin("sqrt", ("x",), "The square root of a number that is not negative.", reserved=False),
+    Builtin("abs", ("x",), "The absolute value of a number.", reserved=False),
+    Builtin("log", ("x",), "The natural logarithm of a positive number.", reserved=False),
+    Builtin("erf", ("x",), "The error function, which rises from -1 to 1.", reserved=False),
+    Builtin("sin", ("x",), "The sine of an angle in radians.", reserved=False),
+    Builtin("cos", ("x",), "The cosine of an angle in radians.", reserved=False),
     Builtin(
         "free",
         ("lo", "hi", "start"),

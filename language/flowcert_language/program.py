@@ -152,9 +152,8 @@ class Callback:
         return len(self.function.parameters) - len(self.fixed)
 
 
-PrimitiveName = Literal[
-    "sum", "avg", "len", "min", "max", "dot", "concat", "sigma", "tanh", "exp", "sqrt"
-]
+FunctionName = Literal["sigma", "tanh", "exp", "sqrt", "abs", "log", "erf", "sin", "cos"]
+PrimitiveName = Literal["sum", "avg", "len", "min", "max", "dot", "concat"] | FunctionName
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,7 +36,7 @@ class Op(IntEnum):
     DIVIDE = auto()
     MAXIMUM = auto()
     MINIMUM = auto()
-    FUNCTION = auto()  # data: sigma, tanh, exp or sqrt
+    FUNCTION = auto()  # data: sigma, tanh, exp, sqrt, log, erf, sin or cos
     SLOPE = auto()  # a SymExp used as a free slope: its symbols are zero
     MOVED = auto()  # data: the Move by which a number is made exact
     COMPARE = auto()  # data: <, <=, == or !=

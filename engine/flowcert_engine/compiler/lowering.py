@@ -194,6 +194,9 @@ class Lowering:
                 return self._reduce(
                     "sum", self._binary("*", arguments, kinds, expr.span), expr.span
                 )
+            case "abs":
+                opposite = self.build.node(Op.NEGATE, *arguments)
+                return self.build.node(Op.MAXIMUM, *arguments, opposite)
             case "concat":
                 return self.build.node(Op.CONCAT, *arguments)
             case "sum" | "avg" | "len" | "min" | "max":

@@ -15,7 +15,7 @@ from flowcert_engine.compiler.ir import COMPARISONS
 from flowcert_engine.numerics.rounding import SAFETY, UNDERFLOW, UNIT, constant, is_short, margin
 from flowcert_language.soundness.role_types import Move
 
-# The relative error allowed to numpy's exp and tanh, whose documented error is a few last places.
+# The relative error allowed to a library's functions, whose documented error is a few last places.
 FUNCTION_ERROR = 32 * UNIT
 
 
@@ -216,8 +216,20 @@ def compare(symbol: str, a: Number, b: Number) -> Truth:
     return decided(holds) if everywhere(clear) else Truth(holds & clear, holds | ~clear)
 
 
-def increasing(name: str, a: Number) -> Number:
-    """One of the language's functions, all of which increase, from its values at both ends."""
+def function(name: str, a: Number) -> Number:
+    """One of the language's functions. It is not finite where `log` may have no value."""
+    return _wave(name, a) if name in ("sin", "cos") else _increasing(name, a)
+
+
+def _wave(name: str, a: Number) -> Number:
+    """The slope is at most 1. Next to a zero other than 0, only the absolute error is trusted."""
+    value = _function(name, a.value)
+    size = np.abs(value) + np.minimum(np.abs(a.value), 1)
+    return Number(value, a.error() + size * FUNCTION_ERROR + UNDERFLOW)
+
+
+def _increasing(name: str, a: Number) -> Number:
+    """From its values at both ends."""
     if a.radius is None:
         value = _function(name, a.value)
         return Number(value, np.abs(value) * FUNCTION_ERROR + UNDERFLOW)
@@ -230,8 +242,12 @@ def _function(name: str, x: Floats) -> Floats:
     match name:
         case "sigma":
             return np.reciprocal(np.add(1, np.exp(-x), dtype=np.float64))
-        case "tanh":
-            return np.tanh(x)
-        case "exp":
-            return np.exp(x)
-    return np.sqrt(np.maximum(x, 0))
+        case "sqrt":
+            return np.sqrt(np.maximum(x, 0))
+        case "erf":
+            from scipy.special import erf  # scipy loads slowly.
+
+            return np.asarray(erf(x))
+        case "tanh" | "exp" | "log" | "sin" | "cos":
+            return np.asarray(getattr(np, name)(x))
+    raise KeyError(name)

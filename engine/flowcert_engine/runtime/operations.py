@@ -147,7 +147,10 @@ def _function(frame: Frame, node: Node) -> Value:
     if node.data == "sqrt":
         fault = "this takes the root of a negative number. Test its sign first."
         frame.refuse(argument.upper() < 0, fault, node)
-    return numbers.increasing(node.data, argument)
+    elif node.data == "log":
+        fault = "this takes the logarithm of a number that is not positive. Test its sign first."
+        frame.refuse(argument.upper() <= 0, fault, node)
+    return numbers.function(node.data, argument)
 
 
 def _slope(frame: Frame, node: Node) -> Value:

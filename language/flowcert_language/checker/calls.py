@@ -43,7 +43,9 @@ def call(checker: "Expressions", node: tree.Call) -> p.Expr | None:
         return _free(checker, node)
     subject = f"The argument of `{name.text}`"
     argument = context.fit(checker.check(node.arguments[0]), Scalar.FLOAT, subject)
-    return argument and _primitive(node, Scalar.FLOAT, argument)
+    if argument is None:
+        return None
+    return _primitive(node, argument.type if name.text == "abs" else Scalar.FLOAT, argument)
 
 
 def method(checker: "Expressions", node: tree.Method) -> p.Expr | None:

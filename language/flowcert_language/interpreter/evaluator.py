@@ -17,12 +17,12 @@ from flowcert_language.limits import MAX_REPLACEMENTS
 from flowcert_language.types import Scalar, element_of
 
 Scope = Mapping[str, Value]
-CURVES = {"sigma": reals.sigma, "tanh": reals.tanh, "exp": reals.exp, "sqrt": reals.sqrt}
 
 
 class Halt(Enum):
     DIVISION = auto()
     ROOT = auto()
+    LOGARITHM = auto()
     EMPTY_LIST = auto()
     EMPTY_RANGE = auto()
     UNSET_FIELD = auto()
@@ -251,7 +251,10 @@ def _primitive(node: p.Primitive, first: Value, second: Value = ()) -> Value:
             return _extreme(node, values)
         case "sqrt" if sign(v.number(first)) < 0:
             raise RunError(Halt.ROOT, "this takes the square root of a negative number", node)
-    return CURVES[node.name](v.number(first))
+        case "log" if sign(v.number(first)) <= 0:
+            message = "this takes the logarithm of a number that is not positive"
+            raise RunError(Halt.LOGARITHM, message, node)
+    return reals.FUNCTIONS[node.name](v.number(first))
 
 
 def _extreme(node: p.Primitive, values: tuple[Value, ...]) -> Value:

@@ -12,11 +12,14 @@ from fractions import Fraction
 from functools import cache
 from hashlib import blake2b
 from math import isqrt
+from types import MappingProxyType
+from typing import Any
 
 DIGITS = (30, 120, 480)
 # A longer sum becomes one atom, so that values in a deep network stay small.
 MAX_ATOMS = 12
 MAX_POWER = 10**6
+GUARD_DIGITS = 20
 ZERO, ONE, HALF = Fraction(0), Fraction(1), Fraction(1, 2)
 
 Range = tuple[Decimal, Decimal]
@@ -181,6 +184,37 @@ def sqrt(x: Real) -> Real:
     return _atom(_sqrt, x)
 
 
+def log(x: Real) -> Real:
+    """`x` must be positive."""
+    sign(x)  # Leaves an enclosure that excludes zero.
+    return ZERO if is_zero(x - 1) else _atom(_log, x)
+
+
+def erf(x: Real) -> Real:
+    return _odd(_erf, x)
+
+
+def sin(x: Real) -> Real:
+    return _odd(_sin, x)
+
+
+def cos(x: Real) -> Real:
+    return ONE if is_zero(x) else _atom(_cos, -x if enclosure(x)[1] < 0 else x)
+
+
+def _odd(function: Callable[..., Range], x: Real) -> Real:
+    """f(x) + f(-x) is exactly 0."""
+    if is_zero(x):
+        return ZERO
+    return -_atom(function, -x) if enclosure(x)[1] < 0 else _atom(function, x)
+
+
+FUNCTIONS: Mapping[str, Callable[[Real], Real]] = MappingProxyType(
+    {each.__name__: each for each in (sigma, tanh, exp, sqrt, log, erf, sin, cos)}
+    | {"abs": absolute}
+)
+
+
 def _key(x: Real) -> str:
     return x.key if isinstance(x, Irrational) else f"{x.numerator:x}/{x.denominator:x}"
 
@@ -215,7 +249,7 @@ def _reciprocal(digits: int, x: Range) -> Range:
     return down.divide(1, x[1]), up.divide(1, x[0])
 
 
-# `decimal` rounds exp and sqrt to the nearest whatever the context says, so we step outward.
+# `decimal` rounds exp, ln and sqrt to the nearest whatever the context says, so we step outward.
 def _exp(digits: int, x: Range) -> Range:
     if x[1] > MAX_POWER:
         raise Undecided("an exponential is too large to compute")
@@ -234,3 +268,48 @@ def _sqrt(digits: int, x: Range) -> Range:
     down, up = _contexts(digits)
     low = down.next_minus(down.sqrt(x[0])) if x[0] > 0 else Decimal(0)
     return low, up.next_plus(up.sqrt(x[1]))
+
+
+def _log(digits: int, x: Range) -> Range:
+    down, up = _contexts(digits)
+    return down.next_minus(down.ln(x[0])), up.next_plus(up.ln(x[1]))
+
+
+def _erf(digits: int, x: Range) -> Range:
+    return _near("erf", digits, x[0])[0], _near("erf", digits, x[1])[1]
+
+
+def _sin(digits: int, x: Range) -> Range:
+    return _wave("sin", digits, x)
+
+
+def _cos(digits: int, x: Range) -> Range:
+    return _wave("cos", digits, x)
+
+
+def _wave(name: str, digits: int, x: Range) -> Range:
+    """The slope is at most 1, which also covers the rounding of the argument to binary."""
+    down, up = _contexts(digits)
+    width = up.add(up.subtract(x[1], x[0]), up.scaleb(x[0].copy_abs(), -digits))
+    if width > 2:
+        return Decimal(-1), Decimal(1)
+    low, high = _near(name, digits, x[0])
+    return max(down.subtract(low, width), Decimal(-1)), min(up.add(high, width), Decimal(1))
+
+
+def _near(name: str, digits: int, x: Decimal) -> Range:
+    """mpmath's value, widened by far more than its error: it works with guard digits."""
+    down, up = _contexts(digits)
+    context = _mpmath(digits + GUARD_DIGITS)
+    value = Decimal(str(getattr(context, name)(context.mpf(str(x)))))
+    error = up.scaleb(value.copy_abs(), -digits)
+    return down.subtract(value, error), up.add(value, error)
+
+
+@cache
+def _mpmath(digits: int) -> Any:
+    from mpmath import MPContext  # It loads slowly, and few certifiers need it.
+
+    context = MPContext()
+    context.dps = digits
+    return context

@@ -140,6 +140,8 @@ class _Writer:
                 return f"{subject} divides {operands[0]} by {operands[1]}.", "division by zero"
             case Fault.ROOT:
                 return f"{subject} takes the root of {operands[0]}.", "root of a negative number"
+            case Fault.LOGARITHM:
+                return f"{subject} takes the logarithm of {operands[0]}.", "logarithm has no value"
             case Fault.EMPTY_RANGE:
                 ends = f"from {operands[0]} to {operands[1]}"
                 return f"{subject} ranges {ends}, where there is no number.", "empty range"

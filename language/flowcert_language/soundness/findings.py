@@ -23,6 +23,7 @@ FAULTS = MappingProxyType(
     {
         Halt.DIVISION: Fault.DIVISION,
         Halt.ROOT: Fault.ROOT,
+        Halt.LOGARITHM: Fault.LOGARITHM,
         Halt.EMPTY_LIST: Fault.EMPTY_LIST,
         Halt.EMPTY_RANGE: Fault.EMPTY_RANGE,
         Halt.UNSET_FIELD: Fault.UNSET_FIELD,

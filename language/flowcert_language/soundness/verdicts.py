@@ -26,6 +26,7 @@ class Fault(Enum):
     INVARIANT_STEP = "invariant-step"
     DIVISION = "division-by-zero"
     ROOT = "negative-root"
+    LOGARITHM = "logarithm-domain"
     EMPTY_LIST = "empty-list"
     EMPTY_RANGE = "empty-range"
     UNSET_FIELD = "unset-field"

@@ -208,6 +208,9 @@ SOUND = {
     "functions": interval(
         relu="(sqrt(prev[hi] * prev[hi]) + exp(-sigma(prev[lo])), tanh(max(prev[lo], 0)))"
     ),
+    "more functions": interval(
+        relu="(erf(prev[hi]) + cos(prev[lo]) + 9, log(1 + abs(prev[lo])) * sin(prev[hi]) - 9)"
+    ),
     "stopped flow": interval(stop="n[last_layer] == 1"),
     "linear program": PROGRAMMED.format(
         relu=f"{WITHIN} and curr >= prev and curr >= 0 and curr <= max(prev[hi], 0)"

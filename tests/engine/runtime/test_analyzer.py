@@ -31,6 +31,7 @@ def run(text, network=NETWORK, lower=None, upper=None):
     [
         (interval(relu="(1 / (prev[hi] - prev[hi]), 0)"), "1 / (prev[hi] - prev[hi])", "by zero"),
         (interval(relu="(sqrt(prev[lo] - 99), 0)"), "sqrt(prev[lo] - 99)", "negative"),
+        (interval(relu="(log(prev[lo] - 99), 0)"), "log(prev[lo] - 99)", "not positive"),
         (
             interval("func no(Float a, Float b) = false;", relu="(max(argmax([1, 2], no)), 0)"),
             "max(argmax([1, 2], no))",

@@ -1,9 +1,9 @@
 """Bounds hold of the exact network, with no tolerance, however floats misbehave."""
 
 import operator
-from decimal import Decimal, localcontext
 from fractions import Fraction
 
+import mpmath
 import numpy as np
 import pytest
 
@@ -215,20 +215,20 @@ def test_arithmetic_encloses_the_exact_result(rigorous, exact):
     assert all(lower[k] <= exact(first[k], second[k]) <= upper[k] for k in finite)
 
 
-@pytest.mark.parametrize("name", ["sigma", "tanh", "exp", "sqrt"])
-def test_functions_enclose_sixty_digits(name):
+@pytest.mark.parametrize("name", ["sigma", "tanh", "exp", "sqrt", "log", "erf", "sin", "cos"])
+@pytest.mark.parametrize("share", [0, 1e-3])
+def test_functions_enclose_sixty_digits(name, share):
     points = np.random.default_rng(0).normal(size=200) * np.tile([1e-9, 1, 10, 100], 50)
-    points = np.abs(points) if name == "sqrt" else points
-    result = numbers.increasing(name, Number(points))
-    functions = {
-        "sigma": lambda x: 1 / (1 + (-x).exp()),
-        "tanh": lambda x: 1 - 2 / (1 + (2 * x).exp()),
-        "exp": Decimal.exp,
-        "sqrt": Decimal.sqrt,
-    }
-    with localcontext(prec=60):
-        for x, low, high in zip(points, result.lower(), result.upper(), strict=True):
-            assert Decimal(low) <= functions[name](Decimal(x)) <= Decimal(high)
+    far = [1e15, 1e300, 1e-200] if name != "exp" else []
+    points = np.array([*points, *(np.pi / 2 * np.arange(1, 9)), 1 + 2.0**-52, *far])
+    points = np.abs(points) if name in ("sqrt", "log") else points
+    radius = np.abs(points) * share
+    result = numbers.function(name, Number(points, radius if share else None))
+    exact = getattr(mpmath, "sigmoid" if name == "sigma" else name)
+    with mpmath.workdps(60):
+        for x, r, low, high in zip(points, radius, result.lower(), result.upper(), strict=True):
+            assert all(low <= exact(mpmath.mpf(x) + side * r) <= high for side in (-1, 0, 1))
+            assert share or high - low <= 1e-13 * max(1, abs(high))
 
 
 def test_directed_sums_move_only_what_is_inexact():

@@ -266,6 +266,8 @@ class Evaluator(ABC):
                 return lists.maximum(values) if node.name == "max" else lists.minimum(values)
             case "sqrt":
                 self.require(Claim.ROOT, node.span, scope, v.scalar(first) >= ZERO)
+            case "log":
+                self.require(Claim.LOGARITHM, node.span, scope, v.scalar(first) > ZERO)
         return curve(node.name, v.scalar(first))
 
     def dot(self, left: Value, right: Value) -> Value:
@@ -369,7 +371,9 @@ class Evaluator(ABC):
 
 
 def curve(name: str, argument: Term) -> Term:
-    """`sigma`, `exp` or `sqrt` as a leaf, and tanh(x) as 2 sigma(2 x) - 1."""
+    """A function of a number as a leaf, except for `abs`, and tanh(x) = 2 sigma(2 x) - 1."""
+    if name == "abs":
+        return t.absolute(argument)
     if name == "tanh":
         return t.number(2) * curve("sigma", t.number(2) * argument) - ONE
     return Term(name, Sort.REAL, (argument,))

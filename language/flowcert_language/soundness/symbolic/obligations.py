@@ -13,6 +13,7 @@ class Claim(Enum):
     CONJUNCT = "`{}` holds"
     DIVISOR = "`{}` never divides by zero"
     ROOT = "`{}` never takes the root of a negative number"
+    LOGARITHM = "`{}` takes only the logarithm of a positive number"
     NONEMPTY = "`{}` never sees an empty list"
     RANGE = "`{}` never has an empty range"
     CURR_UNREAD = "`{}` stays clear of `curr`, whose fields are not set yet"
