@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
-from flowcert_engine.numerics.rationals import round_down
+from flowcert_engine.numerics.rationals import round_down, solve_equations
 from flowcert_engine.numerics.rounding import TINY, gamma
 
 # Past this many unbounded columns, solving for their multipliers in fractions takes too long.
@@ -55,7 +55,8 @@ class LinearProgram:
             self._solver.setOptionValue(option, value)
         self._lower, self._upper = np.array(lower, float), np.array(upper, float)
         self._columns = np.arange(len(self._lower), dtype=np.int32)
-        self._solver.addVars(len(self._lower), self._lower, self._upper)
+        self._units = _column_units(self._lower, self._upper)
+        self._solver.addVars(len(self._lower), self._lower / self._units, self._upper / self._units)
         self._row_lower, self._row_upper, self._entries = np.empty(0), np.empty(0), np.empty(0)
         self._entry_rows, self._entry_columns = np.empty(0, np.intp), np.empty(0, np.intp)
         self._scales = np.empty(0)
@@ -65,8 +66,8 @@ class LinearProgram:
         count = matrix.shape[0]
         rows, columns, entries = _entries(matrix)
         # HiGHS drops small entries and has absolute tolerances, so it gets rows of size one.
-        largest = np.zeros(count)
-        np.maximum.at(largest, rows, np.abs(entries))
+        largest, in_units = np.zeros(count), entries * self._units[columns]
+        np.maximum.at(largest, rows, np.abs(in_units))
         scales = 1 / np.where(largest > TINY, largest, 1)
         self._solver.addRows(
             count,
@@ -75,7 +76,7 @@ class LinearProgram:
             len(entries),
             np.searchsorted(rows, np.arange(count)).astype(np.int32),
             columns.astype(np.int32),
-            entries * scales[rows],
+            in_units * scales[rows],
         )
         self._entry_rows = np.append(self._entry_rows, rows + len(self._scales))
         self._entry_columns = np.append(self._entry_columns, columns)
@@ -90,7 +91,8 @@ class LinearProgram:
 
     def set_column_ranges(self, lower: Floats, upper: Floats) -> None:
         self._lower, self._upper = np.array(lower, float), np.array(upper, float)
-        self._solver.changeColsBounds(len(lower), self._columns, self._lower, self._upper)
+        ends = self._lower / self._units, self._upper / self._units
+        self._solver.changeColsBounds(len(lower), self._columns, *ends)
 
     def minimize(
         self, objective: Floats, deadline: float | None = None, within: Ranges | None = None
@@ -104,14 +106,15 @@ class LinearProgram:
         left = math.inf if deadline is None else deadline - time.monotonic()
         if left <= 0 or self._solver.getNumRow() != len(self._scales):  # It refused an entry.
             return Solution(-math.inf)
-        size = float(np.abs(objective).max(initial=0)) or 1.0
-        self._solver.changeColsCost(len(objective), self._columns, objective / size)
+        costs = objective * self._units
+        size = float(np.abs(costs).max(initial=0)) or 1.0
+        self._solver.changeColsCost(len(objective), self._columns, costs / size)
         self._solver.setOptionValue("time_limit", self._solver.getRunTime() + left)
         self._solver.run()
         status = self._solver.getModelStatus()
         if status == self._status.kOptimal:
             found = self._solver.getSolution()
-            point = np.clip(found.col_value, self._lower, self._upper)
+            point = np.clip(found.col_value * self._units, self._lower, self._upper)
             duals = np.array(found.row_dual) * self._scales * size
             bound = self._dual_bound(objective, duals, within or (self._lower, self._upper))
             return Solution(bound, point, float(objective @ point))
@@ -155,7 +158,7 @@ class LinearProgram:
         for k in np.flatnonzero(duals[self._entry_rows]):
             columns[self._entry_columns[k]][int(self._entry_rows[k])] = Fraction(self._entries[k])
         guess = {int(row): Fraction(duals[row]) for row in np.flatnonzero(duals)}
-        exact = _solve([(dict(columns[j]), Fraction(objective[j])) for j in loose], guess)
+        exact = solve_equations([(dict(columns[j]), Fraction(objective[j])) for j in loose], guess)
         parts = [(y, self._row_lower[row], self._row_upper[row]) for row, y in exact.items()]
         for j, column in enumerate(columns):
             reduced = Fraction(objective[j]) - sum(exact[row] * a for row, a in column.items())
@@ -178,21 +181,13 @@ def _entries(matrix: Any) -> tuple[Indices, Indices, Floats]:
     return listed.row.astype(np.intp), listed.col.astype(np.intp), listed.data.astype(float)
 
 
-def _solve(
-    equations: list[tuple[dict[int, Fraction], Fraction]], guess: dict[int, Fraction]
-) -> dict[int, Fraction]:
-    """Gaussian elimination. Unknowns that the equations leave free keep their guess."""
-    pivots: list[tuple[int, dict[int, Fraction], Fraction]] = []
-    for row, total in equations:
-        for pivot, other, other_total in pivots:
-            if factor := row.get(pivot, 0) / other[pivot]:
-                total -= factor * other_total
-                for unknown, entry in other.items():
-                    row[unknown] = row.get(unknown, 0) - factor * entry
-        if kept := {unknown: entry for unknown, entry in row.items() if entry}:
-            pivots.append((max((abs(a * guess[u]), u) for u, a in kept.items())[1], kept, total))
-    values = dict(guess)
-    for pivot, row, total in reversed(pivots):
-        rest = sum(entry * values[unknown] for unknown, entry in row.items() if unknown != pivot)
-        values[pivot] = (total - rest) / row[pivot]
-    return values
+def _column_units(lower: Floats, upper: Floats) -> Floats:
+    """The power of 256 in which HiGHS measures each column, so that an entry's size is its effect.
+
+    A weight of 1e-10 on a range of 1e10 would be dropped otherwise. If every range is large, as
+    with a limit that only keeps a program bounded, sizes count from the least.
+    """
+    sizes = np.maximum(np.abs(lower), np.abs(upper))
+    known = np.isfinite(sizes) & (sizes > TINY)
+    relative = np.where(known, sizes / max(1, sizes[known].min(initial=1e300)), 1)
+    return np.asarray(256.0 ** np.trunc(np.log2(relative) / 8))

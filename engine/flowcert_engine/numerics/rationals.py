@@ -46,3 +46,23 @@ def to_fractions(values: ArrayLike) -> Fractions:
     exact = np.empty(array.size, dtype=object)
     exact[:] = [Fraction(value) for value in array.ravel().tolist()]
     return exact.reshape(array.shape)
+
+
+def solve_equations(
+    equations: list[tuple[dict[int, Fraction], Fraction]], guess: dict[int, Fraction]
+) -> dict[int, Fraction]:
+    """Gaussian elimination. Unknowns that the equations leave free keep their guess."""
+    pivots: list[tuple[int, dict[int, Fraction], Fraction]] = []
+    for row, total in equations:
+        for pivot, other, other_total in pivots:
+            if factor := row.get(pivot, 0) / other[pivot]:
+                total -= factor * other_total
+                for unknown, entry in other.items():
+                    row[unknown] = row.get(unknown, 0) - factor * entry
+        if kept := {unknown: entry for unknown, entry in row.items() if entry}:
+            pivots.append((max((abs(a * guess[u]), u) for u, a in kept.items())[1], kept, total))
+    values = dict(guess)
+    for pivot, row, total in reversed(pivots):
+        rest = sum(entry * values[unknown] for unknown, entry in row.items() if unknown != pivot)
+        values[pivot] = (total - rest) / row[pivot]
+    return values

@@ -1,15 +1,14 @@
 """Sorting a property's cases into regions, one for each input box."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
 from flowcert_engine.properties.formulas import Cases, Formulas
+from flowcert_engine.properties.implied import Bounds, has_no_input, implied_bounds
 from flowcert_engine.properties.property import Box, Region, Row
 from flowcert_engine.properties.syntax import Malformed, in_range
 from flowcert_engine.properties.variables import Variables
-
-Bounds = dict[int, Fraction]
 
 
 @dataclass
@@ -34,20 +33,29 @@ def regions_of(
         by_box.setdefault(key, []).append(own)
     count = sum(map(len, by_box.values()))
     formulas.spend((len(by_box) - 1) * size + count * len(shared.rows), None)
-    regions, empty = [], 0
+    regions, crossed = [], None
     for group in by_box.values():
-        lower = _side(shared.lower, group[0].lower, variables, "lower")
-        upper = _side(shared.upper, group[0].upper, variables, "upper")
-        crossed = [i for i in range(size) if lower[i] > upper[i]]
-        if crossed:
-            empty = crossed[0]
-        else:
-            regions.append(Region(Box(lower, upper), tuple((*shared.rows, *c.rows) for c in group)))
-    if not regions:
+        lower = _tighter(shared.lower, group[0].lower, max)
+        upper = _tighter(shared.upper, group[0].upper, min)
+        if swapped := [i for i in lower if i in upper and lower[i] > upper[i]]:
+            crossed = min(swapped)
+            continue
+        cases = tuple((*shared.rows, *each.rows) for each in group)
+        # Where rows have to bound an input, each case may have a box of its own.
+        for part in [cases] if len(lower) == len(upper) == size else [(each,) for each in cases]:
+            if found := _bounded(lower, upper, part[0], variables, count > 1):
+                regions.append(Region(found, part))
+    if not regions and crossed is not None:
         raise Malformed(
             None,
-            f"No input meets the bounds: the lower bound of {variables.input_name(empty)} is above "
-            "its upper bound. Check whether they are swapped.",
+            f"No input meets the bounds: the lower bound of {variables.input_name(crossed)} is "
+            "above its upper bound. Check whether they are swapped.",
+        )
+    if all(map(has_no_input, regions)):
+        raise Malformed(
+            None,
+            "No input meets the region: its constraints on the inputs contradict each other, so "
+            "any model would pass. Check them.",
         )
     return tuple(regions)
 
@@ -66,15 +74,28 @@ def _sorted(rows: Iterable[Row]) -> _Conjunction:
     return result
 
 
-def _side(shared: Bounds, own: Bounds, variables: Variables, name: str) -> tuple[Fraction, ...]:
+def _tighter(shared: Bounds, own: Bounds, pick: Callable[[Fraction, Fraction], Fraction]) -> Bounds:
+    return shared | {i: pick(bound, shared.get(i, bound)) for i, bound in own.items()}
+
+
+def _bounded(
+    lower: Bounds, upper: Bounds, rows: Sequence[Row], variables: Variables, several: bool
+) -> Box | None:
+    """The box of a case, or None if its rows turn out to leave no input."""
     size = variables.sizes[0]
-    tighter, relation = (max, ">=") if name == "lower" else (min, "<=")
-    bounds = shared | {i: tighter(bound, shared.get(i, bound)) for i, bound in own.items()}
-    if len(bounds) < size:
-        missing = variables.input_name(next(i for i in range(size) if i not in bounds))
-        raise Malformed(
-            None,
-            f"{missing} has no {name} bound{' in one of the cases' if own else ''}, and every "
-            f"input needs a range. Add `(assert ({relation} {missing} NUMBER))`.",
-        )
-    return tuple(bounds[i] for i in range(size))
+    sides = (
+        (lower, upper)
+        if len(lower) == len(upper) == size
+        else implied_bounds(lower, upper, rows, size)
+    )
+    if sides is None:
+        return None
+    for bounds, name, relation in zip(sides, ("lower", "upper"), (">=", "<="), strict=True):
+        if len(bounds) < size:
+            missing = variables.input_name(next(i for i in range(size) if i not in bounds))
+            raise Malformed(
+                None,
+                f"{missing} has no {name} bound{' in one of the cases' * several}, and every "
+                f"input needs a range. Add `(assert ({relation} {missing} NUMBER))`.",
+            )
+    return Box(*(tuple(side[i] for i in range(size)) for side in sides))

@@ -40,17 +40,14 @@ def inputs_from_table(path: Path, shape: tuple[int, ...], rng: np.random.Generat
 def inputs_from_domain(
     model: DenseModel, boxes: Sequence[Box], domain: Sequence[Box], rng: np.random.Generator
 ) -> Inputs:
-    """Without a domain, each input ranges from the least to the greatest bound in the `boxes`.
+    """Without a domain, each input ranges from its least to its greatest bound in the `boxes`.
 
-    A property's own box is mostly a corner of what the network sees, while normalised inputs share
-    a range. A fifth of the anchors lie in the boxes all the same, as the change is largest there.
+    A fifth of the anchors lie in the boxes themselves, as the change is largest there.
     """
-    drawn_from = "the given domain"
-    if not domain:
-        low, high = min(min(box.lower) for box in boxes), max(max(box.upper) for box in boxes)
-        size = model.prefix.input_size
-        domain = [Box((low,) * size, (high,) * size)]
-        drawn_from = f"[{float(low):g}, {float(high):g}] for each input"
+    drawn_from = "the given domain" if domain else "each input's range in the properties"
+    lower, upper = zip(*((box.lower, box.upper) for box in boxes), strict=True)
+    hull = Box(tuple(map(min, zip(*lower, strict=True))), tuple(map(max, zip(*upper, strict=True))))
+    domain = domain or [hull]
     neurons = sum(sum(matrix.shape) for matrix in model.matrices)
     count = int(np.clip(2 * SAMPLE_VALUES // neurons, FEWEST_SAMPLES, MOST_SAMPLES))
     anchors = np.vstack([sample(domain, count, rng), sample(boxes, count // 4, rng)])

@@ -13,6 +13,7 @@ from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.importer.model_file import ModelFile
 from flowcert_engine.network.load import load_network
+from flowcert_engine.network.source import ModelBytes
 from flowcert_engine.repair.dense import DenseLayer, DenseModel
 from flowcert_language.errors import InputError
 
@@ -56,7 +57,7 @@ class _Site:
 class DenseGraph:
     """A model file whose graph is a chain of dense layers and ReLUs."""
 
-    def __init__(self, path: Path, network: Network, scratch: Path) -> None:
+    def __init__(self, path: Path, network: Network) -> None:
         file = ModelFile(path)
         self._path, self._model = path, file.model
         self.files = [path, *_move_weights_inside(file)]
@@ -72,17 +73,16 @@ class DenseGraph:
         self._sites: list[_Site] = []
         live = {each.name for each in graph.input} - self._tensors.keys()
         start = self._walk(live)
-        self.original = DenseModel(self._prefix(start, scratch), self._layers())
+        self.original = DenseModel(self._prefix(start), self._layers())
         self._check_against(network)
 
-    def save(self, model: DenseModel, path: Path) -> DenseModel:
-        """Write the graph with the model's weights, and return them as rounded to its type."""
+    def saved(self, model: DenseModel) -> tuple[ModelBytes, DenseModel]:
+        """The graph with the model's weights, and those weights as rounded to its type."""
         for site, layer in zip(self._sites, model.layers, strict=True):
             site.weights.write(layer.matrix[:, :-1])
             if site.bias:
                 site.bias.write(layer.matrix[:, -1])
-        path.write_bytes(self._model.SerializeToString())
-        return replace(model, layers=self._layers())
+        return ModelBytes(self._model.SerializeToString()), replace(model, layers=self._layers())
 
     def _layers(self) -> tuple[DenseLayer, ...]:
         return tuple(site.read() for site in self._sites)
@@ -149,14 +149,12 @@ class DenseGraph:
             raise self._refusal(node, f"its weights {name!r} are computed, not stored")
         return _Slot(self._tensors[name], scale, transposed)
 
-    def _prefix(self, start: str, scratch: Path) -> Network:
+    def _prefix(self, start: str) -> Network:
         cut = onnx.ModelProto()
         cut.CopyFrom(self._model)
         del cut.graph.output[:]
         cut.graph.output.append(helper.make_empty_tensor_value_info(start))
-        path = scratch / "prefix.onnx"
-        path.write_bytes(cut.SerializeToString())
-        return load_network(path)
+        return load_network(ModelBytes(cut.SerializeToString()))
 
     def _check_against(self, network: Network) -> None:
         """Side branches and products over a sequence pass the walk, but compute something else."""

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -33,10 +32,9 @@ GROWTH, GROWTH_AFTER_PROOF, GROWTH_AFTER_TIMEOUT = 1.03, 1.5, 3.0
 
 @dataclass(eq=False)
 class Loop:
-    """Every search and proof reads `candidate`, the file as it would be saved."""
+    """Every search and proof reads `candidate`, the bytes that would be saved."""
 
     graph: DenseGraph
-    candidate: Path
     requirements: Sequence[Requirement]
     fitter: Fitter
     certifier: Certifier
@@ -46,7 +44,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         self.rounds, self._proof_share = 0, FIRST_PROOF_SHARE
-        self.model = self.graph.save(self.graph.original, self.candidate)
+        self.candidate, self.model = self.graph.saved(self.graph.original)
         self._points: Floats = np.empty((0, self.model.prefix.input_size))
         self._proofs = prove_certifier(self.certifier)
 
@@ -61,7 +59,7 @@ class Loop:
                 fitted = self.fitter.fit(self.model, self._points, self.deadline)
             except Conflict as conflict:
                 return RepairVerdict.CONFLICT, str(conflict)
-            self.model = self.graph.save(fitted, self.candidate)
+            self.candidate, self.model = self.graph.saved(fitted)
         return (
             RepairVerdict.TIMEOUT,
             "No repair was proved in time. Allow more, or shrink the property.",

@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -49,33 +48,31 @@ def repair(
         raise InputError("Both data and a domain were given. Give one of them.")
     network = load_network(model)
     properties = {path: _load_for(network, path) for path in (property, *keep)}
-    with TemporaryDirectory(prefix="flowcert-") as scratch:
-        graph = DenseGraph(model, network, Path(scratch))
-        read = [*graph.files, *properties, data, domain, certifier_path(certifier)]
-        refuse_overwriting(output, read)
-        _check_writable(output)
-        original = graph.original
-        if data:
-            inputs = behaviour.inputs_from_table(data, network.input_shape, rng)
-        else:
-            boxes = [box for each in properties.items() for box in _boxes(*each)]
-            stated = _boxes(domain, _load_for(network, domain)) if domain else []
-            inputs = behaviour.inputs_from_domain(original, boxes, stated, rng)
-        requirements = [Requirement(*each, original, rng) for each in properties.items()]
-        loop = Loop(
-            graph,
-            Path(scratch) / "candidate.onnx",
-            requirements,
-            Fitter(original, requirements, inputs.anchors, rng),
-            load_certifier(certifier),
-            rng,
-            start + timeout,
-            progress or (lambda message: None),
-        )
-        verdict, reason = loop.run()
-        if verdict is not RepairVerdict.HOLDS:
-            return Repair(verdict, reason, time.monotonic() - start, loop.rounds)
-        proved = loop.candidate.read_bytes()
+    graph = DenseGraph(model, network)
+    read = [*graph.files, *properties, data, domain, certifier_path(certifier)]
+    refuse_overwriting(output, read)
+    _check_writable(output)
+    original = graph.original
+    if data:
+        inputs = behaviour.inputs_from_table(data, network.input_shape, rng)
+    else:
+        boxes = [box for each in properties.items() for box in _boxes(*each)]
+        stated = _boxes(domain, _load_for(network, domain)) if domain else []
+        inputs = behaviour.inputs_from_domain(original, boxes, stated, rng)
+    requirements = [Requirement(*each, original, rng) for each in properties.items()]
+    loop = Loop(
+        graph,
+        requirements,
+        Fitter(original, requirements, inputs.anchors, rng),
+        load_certifier(certifier),
+        rng,
+        start + timeout,
+        progress or (lambda message: None),
+    )
+    verdict, reason = loop.run()
+    if verdict is not RepairVerdict.HOLDS:
+        return Repair(verdict, reason, time.monotonic() - start, loop.rounds)
+    proved = loop.candidate.content
     packed = output.suffix.lower() == ".gz"
     write_atomically(output, gzip.compress(proved, mtime=0) if packed else proved)
     change = behaviour.change(original, loop.model)

@@ -194,11 +194,11 @@ class Search:
         self.bounded += findings.bounded
         self.stuck += findings.stuck
         self._branching -= isinstance(job, Branch)
-        dtype, regions = self._analyzers.network.input_dtype, self._goals[job.goal].regions
+        network, regions = self._analyzers.network, self._goals[job.goal].regions
         for region, point in findings.suspects:
             if len(self.counterexamples) >= self._wanted:
                 break
-            found = confirm(self._run, dtype, regions[region], point)
+            found = confirm(self._run, network, regions[region], point)
             if found is None:
                 self.failures += 1
                 continue

@@ -1,67 +1,130 @@
-"""Turning a point that the search suspects into a counterexample that the model confirms."""
+"""Turning a point that the search suspects into a counterexample that the model confirms.
+
+A counterexample lies in the region exactly as it was written. Mostly it is made of floats of the
+model's type. Where the region has none, as when an input is fixed at 0.3, it stays a rational
+point: the model is run on its nearest floats, and the real network must be unsafe at it too.
+"""
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 
 from flowcert_engine.arrays import Floats
-from flowcert_engine.properties.boxes import inner_bounds
+from flowcert_engine.certifier import load_certifier
+from flowcert_engine.network.exact import Irrational, exact_evaluate
+from flowcert_engine.network.graph import Network
+from flowcert_engine.network.signature import Label
+from flowcert_engine.numerics.rationals import floats_above, floats_below, solve_equations
 from flowcert_engine.properties.property import Box, Region, Row
-from flowcert_engine.search.goal import largest_below
+from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.search.results import Counterexample
 from flowcert_engine.search.wording import describe_case
 
 # Runs the user's model on one flat input.
 Run = Callable[[Floats], Floats]
 
+# Solving more equations between inputs than this, in fractions, takes too long.
+MOST_EQUATIONS = 64
 
-def confirm(
-    run: Run, dtype: type[np.floating], region: Region, point: Floats
-) -> Counterexample | None:
-    """Cast the point to the model's type, run the model, and check a case in exact arithmetic."""
-    box = inner_bounds(region.box)
-    outputs: dict[bytes, Floats] = {}
+
+def confirm(run: Run, network: Network, region: Region, point: Floats) -> Counterexample | None:
+    """Move the point into a case's inputs, run the model, and check the case exactly."""
+    outputs = cache(lambda x: np.ravel(run(np.array(x))))
+    inputs = cache(lambda rows: _input_near(point, network, region.box, rows))
     for case in region.cases:
-        x = _cast(*_narrowed(*box, case), dtype, point)
-        if x is None:
+        if (x := inputs(tuple(row for row in case if not row.outputs))) is None:
             continue
-        if x.tobytes() not in outputs:
-            outputs[x.tobytes()] = np.ravel(run(x))
-        y = outputs[x.tobytes()]
-        if np.isfinite(y).all() and all(_is_met(row, x, y) for row in case):
-            return Counterexample(tuple(x.tolist()), tuple(y.tolist()), describe_case(case))
+        with np.errstate(over="ignore"):
+            nearest = np.array(x, float).astype(network.input_dtype).tolist()
+        y = outputs(tuple(nearest)) if np.isfinite(nearest).all() else np.array([np.nan])
+        if not (np.isfinite(y).all() and all(row.is_met(x, y.tolist()) for row in case)):
+            continue
+        if x == nearest or _is_really_met(network, case, x):
+            return Counterexample(tuple(map(float, x)), tuple(y.tolist()), describe_case(case))
     return None
 
 
-def cast_into(box: Box, dtype: type[np.floating], point: Floats) -> Floats | None:
-    """The nearest point of that type in the box, if the box has one."""
-    return _cast(*inner_bounds(box), dtype, point)
+def _input_near(
+    point: Floats, network: Network, box: Box, rows: Sequence[Row]
+) -> list[Fraction] | None:
+    """An input of the box that meets the rows, with floats of the model's type where it can."""
+    if not np.isfinite(point).all():
+        return None
+    low, high = list(box.lower), list(box.upper)
+    singles = [row for row in rows if len(row.inputs) == 1 and all(row.inputs.values())]
+    for row in singles:
+        ((i, c),) = row.inputs.items()
+        side, tighter = (high, min) if c > 0 else (low, max)
+        side[i] = tighter(side[i], row.bound / c)
+    lower, upper = floats_above(low), floats_below(high)
+    for row in singles:
+        ((i, c),) = row.inputs.items()
+        ends = upper if c > 0 else lower
+        if row.strict and float(ends[i]) == row.bound / c:
+            ends[i] = np.nextafter(ends[i], -np.inf if c > 0 else np.inf)
+    cast = _cast(lower, upper, network.input_dtype, point)
+    whole = {*network.integer_inputs, *network.categories}
+    for i in whole:
+        cast[i] = _nearest_value(network.categories.get(i), lower[i], upper[i], point[i])
+        if np.isnan(cast[i]):
+            return None
+    x = [
+        (low[i] + high[i]) / 2 if np.isnan(value) else Fraction(value)
+        for i, value in enumerate(cast.tolist())
+    ]
+    if not all(row.is_met(x, []) for row in rows):
+        movable = {i for i, value in enumerate(x) if low[i] < value < high[i]} - whole
+        x = _on_equations(x, rows, movable)
+    inside = all(a <= value <= b for a, value, b in zip(low, x, high, strict=True))
+    return x if inside and all(row.is_met(x, []) for row in rows) else None
 
 
-def _narrowed(lower: Floats, upper: Floats, case: Sequence[Row]) -> tuple[Floats, Floats]:
-    """The floats that also meet the case's rows on one input, such as a strict end of its range."""
-    lower, upper = lower.copy(), upper.copy()
-    for row in case:
-        if len(row.inputs) == 1 and not row.outputs and all(row.inputs.values()):
-            ((i, c),) = row.inputs.items()
-            end = largest_below(Fraction(row.bound) / abs(c), row.strict)
-            if c > 0:
-                upper[i] = min(upper[i], end)
-            else:
-                lower[i] = max(lower[i], -end)
-    return lower, upper
-
-
-def _cast(lower: Floats, upper: Floats, dtype: type[np.floating], point: Floats) -> Floats | None:
+def _cast(lower: Floats, upper: Floats, dtype: type[np.floating], point: Floats) -> Floats:
+    """The nearest value of that type in each range, or NaN where a range has none."""
     with np.errstate(over="ignore"):
         x = np.clip(point, lower, upper).astype(dtype)
         x = np.where(x < lower, np.nextafter(x, dtype(np.inf)), x)
         x = np.where(x > upper, np.nextafter(x, dtype(-np.inf)), x)
-    return x.astype(np.float64) if ((lower <= x) & (x <= upper) & np.isfinite(x)).all() else None
+    return np.where((lower <= x) & (x <= upper), x, np.nan).astype(np.float64)
 
 
-def _is_met(row: Row, x: Floats, y: Floats) -> bool:
-    sides = ((row.inputs, x), (row.outputs, y))
-    left = sum(c * Fraction(values[k]) for terms, values in sides for k, c in terms.items())
-    return left < row.bound if row.strict else left <= row.bound
+def _nearest_value(labels: Sequence[Label] | None, low: float, high: float, near: float) -> float:
+    """Of the whole numbers, or the model's categories, in a range. NaN if it has none."""
+    values = np.array([np.ceil(low), np.round(near), np.floor(high)])
+    if labels is not None:
+        values = np.array([k if isinstance(each, str) else each for k, each in enumerate(labels)])
+    values = values[(low <= values) & (values <= high)]
+    return float(values[np.abs(values - near).argmin()]) if len(values) else np.nan
+
+
+def _on_equations(x: list[Fraction], rows: Sequence[Row], movable: set[int]) -> list[Fraction]:
+    """The point moved onto the closed rows that it breaks, such as a half of X_0 + X_1 = 0.3."""
+    broken = [row for row in rows if not row.strict and not row.is_met(x, [])]
+    equations = [
+        (
+            {i: c for i, c in row.inputs.items() if i in movable},
+            row.bound - sum(c * x[i] for i, c in row.inputs.items() if i not in movable),
+        )
+        for row in broken[:MOST_EQUATIONS]
+    ]
+    return list(solve_equations(equations, dict(enumerate(x))).values())
+
+
+def _is_really_met(network: Network, case: Sequence[Row], x: list[Fraction]) -> bool:
+    """Whether the network over the reals meets the case at x: by intervals, or else exactly."""
+    analyzer = Analyzer(load_certifier("interval"), network)
+    bounds = analyzer.run(floats_below(x)[None], floats_above(x)[None])
+    low, high = bounds.lower[0].tolist(), bounds.upper[0].tolist()
+
+    def worst(row: Row) -> list[float]:
+        return [high[j] if row.outputs.get(j, 0) > 0 else low[j] for j in range(len(low))]
+
+    if np.isfinite([low, high]).all() and all(row.is_met(x, worst(row)) for row in case):
+        return True
+    try:
+        y = exact_evaluate(network, x).tolist()
+    except Irrational:
+        return False
+    return all(row.is_met(x, y) for row in case)

@@ -20,7 +20,13 @@ from flowcert_engine.properties.vnnlib import parse_property
 from flowcert_engine.search.decide import certify
 from flowcert_engine.search.results import Verdict
 from flowcert_language.errors import InputError
-from tests.engine.networks import conv_network, dense_network, network_of, write_dense
+from tests.engine.networks import (
+    conv_network,
+    dense_network,
+    network_of,
+    write_dense,
+    write_property,
+)
 from tests.engine.preconditions.cases import PAPER, paper_problem, rough_parameters
 
 VERSION_1 = Path(__file__).with_name("version_1.json")
@@ -150,3 +156,11 @@ def test_every_kind_of_result_is_drawn():
     assert all(b"#abcdef" in picture for picture in pictures)
     assert [b"#2e9bd6" in picture for picture in pictures] == [False, True, True, True, True]
     assert [b"<image" in picture for picture in pictures] == [False, False, False, True, False]
+
+
+def test_inputs_of_very_different_sizes_are_exported(tmp_path):
+    box = write_property(tmp_path / "box.vnnlib", [0, 0], [1, 1e10], 1)
+    network = network_of(([[1, 1e-10]], [-0.5]), ([[1]], [0]))
+    result = derive(load_problem(network, [0.1, 7e9], ["0.25 < Y_0 < 0.75", "X_0 < 0.2"], box))
+    (region,) = parse_property(export(result.precondition, Format.VNNLIB)).regions
+    assert float(region.box.lower[1]) == pytest.approx(0.55e10, rel=1e-4)

@@ -181,3 +181,18 @@ def test_other_models_are_refused_by_node(write, inputs, operator, tmp_path):
     property = write_property(tmp_path / "p.vnnlib", [0] * inputs, [1] * inputs, 2, "(>= Y_0 0)")
     with pytest.raises(InputError, match=rf"cannot repair node .*\({operator}\)"):
         repair(write(tmp_path / "m.onnx"), property, tmp_path / "new.onnx")
+
+
+def test_without_data_each_input_keeps_its_own_range(tmp_path):
+    model = write_dense(tmp_path / "m.onnx", ([[1, 0], [0, 1e-3]], [0, 0]), ([[1, 1]], [0]))
+    cap = write_property(tmp_path / "cap.vnnlib", [0, 900], [1, 1000], 1, "(>= Y_0 1.9)")
+    agreement = repair(model, cap, tmp_path / "new.onnx").agreement
+    assert 0.1 < agreement.largest_difference < 0.2
+
+
+def test_a_repair_that_is_killed_has_left_no_file(ramp, below, tmp_path, monkeypatch):
+    (scratch := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    seen = []
+    repair(ramp, below, tmp_path / "new.onnx", progress=lambda _: seen.append([*scratch.iterdir()]))
+    assert seen and not any(seen)

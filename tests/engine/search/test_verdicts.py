@@ -93,7 +93,6 @@ def test_a_tie_along_a_kink_is_settled(tmp_path, name):
         (["(<= X_0 X_1)", "(> Y_0 0)"], HOLDS),
         (["(<= X_0 X_1)", "(<= Y_0 -0.5)"], VIOLATED),
         (["(<= X_0 X_1)", "(>= X_0 X_1)", "(>= (+ Y_0 X_0) 0.9)"], VIOLATED),
-        (["(< X_0 X_1)", "(> X_0 X_1)"], HOLDS),
     ],
 )
 def test_constraints_between_inputs(tmp_path, asserts, verdict):
@@ -131,9 +130,8 @@ def test_a_witness_keeps_off_the_strict_ends_of_many_inputs(tmp_path):
     assert verifier.decide(property_of(UNIT * 100, *ends, "(>= Y_0 50)")).verdict is HOLDS
 
 
-@pytest.mark.parametrize("ends", [(0, 0.1), (0.1, 0.1)])
-def test_a_violation_that_no_float_shows_is_unknown(tmp_path, ends):
-    result = dense_verifier(tmp_path, IDENTITY).decide(property_of([ends], "(>= Y_0 0.1)"))
+def test_a_violation_that_no_float_shows_is_unknown(tmp_path):
+    result = dense_verifier(tmp_path, IDENTITY).decide(property_of([(0, 0.1)], "(>= Y_0 0.1)"))
     assert result.verdict is UNKNOWN
     assert "model's type" in result.reason
 

@@ -14,7 +14,7 @@ from flowcert_engine.preconditions.regions.programs import Extent, extent_of
 from flowcert_engine.preconditions.results import DEFAULT_SECONDS, Verification
 from flowcert_engine.properties.property import Region
 from flowcert_engine.search.results import Counterexample, Verdict
-from flowcert_engine.search.witness import Run, cast_into, confirm
+from flowcert_engine.search.witness import Run, confirm
 from flowcert_language.errors import InputError
 
 
@@ -34,7 +34,7 @@ def verify_path(
 def _decide(
     problem: Problem, run: Run, exact: bool, deadline: float
 ) -> tuple[Verdict, Counterexample | None]:
-    x, dtype = problem.required_input(), problem.network.input_dtype
+    x = problem.required_input()
     enclosing = Polytope.of_box(*problem.required_box("Verifying a path"))
     box = problem.stated_box or enclosing.exact_box()
     found = conditions_of(problem, exact)[0]
@@ -45,14 +45,17 @@ def _decide(
         path &= Conditions(faces, faces)
     unsafe = Region(box, problem.postcondition.unsafe_cases())
     for clause in found.clauses:
+        if time.monotonic() > deadline:
+            return Verdict.TIMEOUT, None
         broken = path & ~clause
         extent, point = extent_of(broken.inner, broken.outer, deadline=deadline)
         if extent is Extent.EMPTY:
             continue
         verdict = Verdict.TIMEOUT if time.monotonic() > deadline else Verdict.UNKNOWN
         for candidate in (point, x):
-            cast = None if candidate is None else cast_into(box, dtype, candidate)
-            witness = None if cast is None else confirm(run, dtype, unsafe, cast)
+            witness = (
+                None if candidate is None else confirm(run, problem.network, unsafe, candidate)
+            )
             # Confirming may move the point, so it is the witness that must take the path.
             if witness and path.inner.contains(np.array([witness.input]))[0]:
                 return Verdict.VIOLATED, witness
