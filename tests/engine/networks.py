@@ -4,7 +4,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from flowcert_engine.network.graph import Affine, Elementwise, Input, Network, Pool, Term
+from flowcert_engine.network.graph import (
+    Affine,
+    Elementwise,
+    InnerProduct,
+    Input,
+    Network,
+    Pool,
+    Term,
+)
 from flowcert_engine.network.maps import Convolution, Dense, Diagonal
 
 
@@ -88,6 +96,18 @@ def residual_network(seed, join="Affine"):
     add_activation(layers)
     add_dense(layers, rng, 2)
     return Network(tuple(layers), (1, 1, 3, 3))
+
+
+def product_network(seed):
+    """3 inputs -> a 2x2 matrix times its ReLU -> the product times its transpose -> 2 outputs."""
+    rng = np.random.default_rng(seed)
+    layers, rows = [Input("x", 3)], np.arange(4).reshape(2, 2)
+    add_dense(layers, rng, 4)
+    add_activation(layers)
+    layers.append(InnerProduct("first", (1, 2), (rows[[0, 0, 1, 1]], rows.T[[0, 1, 0, 1]])))
+    layers.append(InnerProduct("second", (3, 3), (rows[[0, 0, 1, 1]], rows[[0, 1, 0, 1]])))
+    add_dense(layers, rng, 2)
+    return Network(tuple(layers), (1, 3))
 
 
 def random_box(seed, size, radius=0.25):

@@ -7,7 +7,15 @@ from typing import Self
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
-from flowcert_engine.network.graph import Affine, Elementwise, Input, Layer, Pool, Term
+from flowcert_engine.network.graph import (
+    Affine,
+    Elementwise,
+    InnerProduct,
+    Input,
+    Layer,
+    Pool,
+    Term,
+)
 from flowcert_engine.network.limits import Budget, Unsupported
 from flowcert_engine.network.maps import Convolution
 from flowcert_engine.network.reals import Reals, concatenate, reals
@@ -106,8 +114,16 @@ class Builder:
 
     def pool(self, operator: str, view: View, windows: Indices) -> View:
         """`windows[i]` are the positions in the flattened view that neuron i reads."""
-        plain = view if view.is_plain else self.settle(view)
-        return self.append(Pool(self.name, operator, plain.source, plain.index.ravel()[windows]))
+        plain = self._plain(view).take(windows)
+        return self.append(Pool(self.name, operator, plain.source, plain.index))
+
+    def inner_products(self, a: View, from_a: Indices, b: View, from_b: Indices) -> View:
+        """Neuron i multiplies the entries `from_a[i]` of a by `from_b[i]` of b, and sums them."""
+        a, b = self._plain(a).take(from_a), self._plain(b).take(from_b)
+        return self.append(InnerProduct(self.name, (a.source, b.source), (a.index, b.index)))
+
+    def _plain(self, view: View) -> View:
+        return view if view.is_plain else self.settle(view)
 
     def sparse(
         self, view: View, rows: Indices, columns: Indices, weights: Reals, size: int

@@ -6,7 +6,7 @@ from types import MappingProxyType
 import numpy as np
 
 from flowcert_engine.arrays import Floats
-from flowcert_engine.network.graph import Affine, Elementwise, Layer, Network, Pool
+from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Network, Pool
 
 
 def sigmoid(x: Floats) -> Floats:
@@ -66,6 +66,8 @@ def layer_value(layer: Layer, values: list[Floats]) -> Floats:
         case Elementwise():
             slope = () if layer.slope is None else (layer.slope,)
             return ELEMENTWISE[layer.operator](*(values[each] for each in layer.sources), *slope)
+        case InnerProduct():
+            return layer.value(*(values[each] for each in layer.sources))
         case Pool():
             return POOLS[layer.operator](values[layer.source][:, layer.windows])
     return values[0]

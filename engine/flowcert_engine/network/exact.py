@@ -5,7 +5,15 @@ from fractions import Fraction
 
 from flowcert_engine.arrays import Indices
 from flowcert_engine.network.evaluate import ELEMENTWISE, POOLS
-from flowcert_engine.network.graph import Affine, Elementwise, Layer, Network, Pool, Term
+from flowcert_engine.network.graph import (
+    Affine,
+    Elementwise,
+    InnerProduct,
+    Layer,
+    Network,
+    Pool,
+    Term,
+)
 from flowcert_engine.network.reals import Irrational
 from flowcert_engine.network.weights import apply_exactly, bias_of, weights_of
 from flowcert_engine.numerics.rationals import Fractions, to_fractions
@@ -53,6 +61,8 @@ def _layer_value(layer: Layer, values: list[Fractions]) -> Fractions:
         case Elementwise() if layer.operator not in ("Sigmoid", "Tanh"):
             slope = () if layer.slope is None else (to_fractions(layer.slope),)
             return ELEMENTWISE[layer.operator](*(values[each] for each in layer.sources), *slope)
+        case InnerProduct():
+            return layer.value(*(values[each] for each in layer.sources))
         case Pool():
             return POOLS[layer.operator](values[layer.source][layer.windows])
     raise Irrational

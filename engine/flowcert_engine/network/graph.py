@@ -98,7 +98,31 @@ class Pool:
         return (self.source,)
 
 
-Layer = Input | Affine | Elementwise | Pool
+@dataclass(frozen=True, eq=False)
+class InnerProduct:
+    """Neuron i is the inner product of the neurons `windows[k][i]` of the two `sources[k]`."""
+
+    name: str
+    sources: tuple[int, int]
+    windows: tuple[Indices, Indices]
+
+    @property
+    def size(self) -> int:
+        return len(self.windows[0])
+
+    @property
+    def operator(self) -> str:
+        return "Neuron_list_mult"
+
+    def operands(self, first: Floats, second: Floats) -> tuple[Floats, Floats]:
+        """From the sources' neurons [..., n], each neuron's two lists [..., size, length]."""
+        return first[..., self.windows[0]], second[..., self.windows[1]]
+
+    def value(self, first: Floats, second: Floats) -> Floats:
+        return np.asarray(np.multiply(*self.operands(first, second)).sum(axis=-1))
+
+
+Layer = Input | Affine | Elementwise | Pool | InnerProduct
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network.forms import ExactForms, Forms
-from flowcert_engine.network.graph import Affine, Elementwise, Layer, Network, Pool
+from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Network, Pool
 from flowcert_language.errors import InputError
 
 F = TypeVar("F", Forms, ExactForms)
@@ -105,10 +105,10 @@ def trace_exact_path(
     return _trace(network, x, ExactForms.of_input(network.input_size), forced or {})
 
 
-def curved_layer(network: Network) -> Elementwise | None:
+def curved_layer(network: Network) -> Elementwise | InnerProduct | None:
     """The first layer that is not piecewise linear."""
     known = (*PIECES, *_CHOICES, *_LINEAR)
-    layers = (each for each in network.layers if isinstance(each, Elementwise))
+    layers = (each for each in network.layers if isinstance(each, Elementwise | InnerProduct))
     return next((each for each in layers if each.operator not in known), None)
 
 

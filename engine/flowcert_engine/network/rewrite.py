@@ -7,7 +7,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Indices
 from flowcert_engine.network.builder import Builder
-from flowcert_engine.network.graph import Elementwise, Input, Layer, Network, Pool
+from flowcert_engine.network.graph import Elementwise, InnerProduct, Input, Layer, Network, Pool
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals, reals
 from flowcert_engine.network.simplify import with_sources
@@ -28,7 +28,7 @@ def rewrite(network: Network, operators: Collection[str]) -> Network:
     """
     replaced = _expressible(set(operators)) - set(operators)
     first, *rest = network.layers
-    if not any(isinstance(each, Elementwise | Pool) and each.operator in replaced for each in rest):
+    if not any(not isinstance(each, Input) and each.operator in replaced for each in rest):
         return network
     assert isinstance(first, Input)
     builder = Builder(first)
@@ -38,6 +38,8 @@ def rewrite(network: Network, operators: Collection[str]) -> Network:
             builder.name = layer.name
             if isinstance(layer, Pool) and layer.operator in replaced:
                 views.append(_pool(builder, layer, views[layer.source]))
+            elif isinstance(layer, InnerProduct) and layer.operator in replaced:
+                views.append(_inner_product(builder, layer, views))
             elif isinstance(layer, Elementwise) and layer.operator in replaced:
                 views.append(_elementwise(builder, layer, *(views[each] for each in layer.sources)))
             else:
@@ -52,9 +54,10 @@ def rewrite(network: Network, operators: Collection[str]) -> Network:
 def _expressible(operators: set[str]) -> frozenset[str]:
     if "Affine" not in operators:
         return frozenset()
+    sums = LINEAR | ({"Neuron_list_mult"} if "Neuron_mult" in operators else set())
     if "Relu" not in operators:
-        return LINEAR
-    return LINEAR | PIECEWISE_LINEAR | ({"HardSwish"} if "Neuron_mult" in operators else set())
+        return sums
+    return sums | PIECEWISE_LINEAR | ({"HardSwish"} if "Neuron_mult" in operators else set())
 
 
 def _copy(builder: Builder, layer: Layer, views: list[View]) -> View:
@@ -115,6 +118,12 @@ def _pool(builder: Builder, layer: Pool, x: View) -> View:
     if layer.operator == "Maxpool":
         return _tournament(builder, windows)
     return -_tournament(builder, -windows)
+
+
+def _inner_product(builder: Builder, layer: InnerProduct, views: list[View]) -> View:
+    pairs = zip(layer.sources, layer.windows, strict=True)
+    products = builder.elementwise("Neuron_mult", *(views[k].take(places) for k, places in pairs))
+    return window_sums(builder, products, np.arange(products.size).reshape(products.shape))
 
 
 def window_sums(builder: Builder, x: View, windows: Indices) -> View:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from flowcert_engine.arrays import Indices
-from flowcert_engine.network.graph import Affine, Elementwise, Layer, Pool, Term
+from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Pool, Term
 from flowcert_engine.network.maps import Convolution, Dense, Diagonal, Sparse
 from flowcert_engine.network.reals import Reals, reals
 from flowcert_engine.network.weights import (
@@ -63,6 +63,8 @@ def with_sources(layer: Layer, number: Mapping[int, int]) -> Layer:
             return replace(layer, terms=terms)
         case Elementwise():
             return replace(layer, sources=tuple(number[source] for source in layer.sources))
+        case InnerProduct():
+            return replace(layer, sources=(number[layer.sources[0]], number[layer.sources[1]]))
         case Pool():
             return replace(layer, source=number[layer.source])
     return layer

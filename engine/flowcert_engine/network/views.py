@@ -51,6 +51,10 @@ class View:
     def reshape(self, *shape: int) -> "View":
         return self.rearranged(lambda index: index.reshape(shape))
 
+    def take(self, positions: Indices) -> "View":
+        """The entries at these positions of the flattened tensor."""
+        return self.rearranged(lambda index: index.ravel()[positions])
+
     def broadcast(self, shape: tuple[int, ...]) -> "View":
         return self if shape == self.shape else self.rearranged(lambda x: np.broadcast_to(x, shape))
 

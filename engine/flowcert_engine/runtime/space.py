@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
-from flowcert_engine.network.graph import Affine, Elementwise, Layer, Network, Pool
+from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Network, Pool
 from flowcert_engine.numerics.rounding import LEAST_MARGIN, NEGLIGIBLE, SAFETY, TINY, constant
 from flowcert_engine.runtime.blocks import Diagonal, Lookup, reserve
 
@@ -124,6 +124,8 @@ class Space:
             for term, magnitude in zip(layer.terms, inputs, strict=True):
                 for linear in (term.weights, term.error):
                     total = total + (linear.absolute().apply(magnitude) if linear else 0)
+        elif isinstance(layer, InnerProduct):
+            total = layer.value(*inputs) + TINY
         elif isinstance(layer, Pool):
             total = inputs[0][:, layer.windows].max(axis=2)
         elif isinstance(layer, Elementwise) and len(inputs) == 2:

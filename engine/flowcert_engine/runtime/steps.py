@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
-from flowcert_engine.network.graph import Affine, Elementwise, Layer, Pool
+from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Pool
 from flowcert_engine.numerics.rounding import SAFETY
 from flowcert_engine.runtime import forms, lists
 from flowcert_engine.runtime.blocks import Block, Diagonal, Sparse, offsets
@@ -75,7 +75,7 @@ class WindowStep(LayerStep):
 
     @property
     def neurons(self) -> Mask | None:
-        present: Mask = self.operands["prev"][1][:, 0] >= 0
+        present: Mask = next(iter(self.operands.values()))[1][:, 0] >= 0
         return None if present.all() else present
 
     @property
@@ -186,6 +186,9 @@ def forward_step(number: int, layer: Layer) -> LayerStep:
     match layer:
         case Affine():
             return AffineStep(number, layer.operator, layer)
+        case InnerProduct():
+            first, second = zip(layer.sources, layer.windows, strict=True)
+            return WindowStep(number, layer.operator, {"prev_0": first, "prev_1": second})
         case Pool():
             return WindowStep(number, layer.operator, {"prev": (layer.source, layer.windows)})
     assert isinstance(layer, Elementwise)
@@ -201,7 +204,7 @@ def backward_steps(forward: LayerStep, sizes: list[int]) -> Iterator[LayerStep]:
         for k, source in enumerate(forward.operands):
             others = forward.operands[:k] + forward.operands[k + 1 :]
             yield ElementwiseStep(source, operator, (output, *others))
-    elif isinstance(forward, WindowStep):
+    elif isinstance(forward, WindowStep) and "prev" in forward.operands:
         source, windows = forward.operands["prev"]
         for outputs, mates in _memberships(windows, sizes[source]):
             operands = {"prev": (output, outputs), "curr_list": (source, mates)}

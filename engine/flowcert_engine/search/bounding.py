@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from flowcert_engine.arrays import Mask
-from flowcert_engine.network.graph import Affine, Network, Pool
+from flowcert_engine.network.graph import Affine, InnerProduct, Network, Pool
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.bounds import Bounds, Known
 from flowcert_engine.search.boxes import Boxes
@@ -50,7 +50,7 @@ def _watched(network: Network) -> list[int]:
     watched = {len(network.layers) - 1}
     for number, layer in enumerate(network.layers):
         if not isinstance(layer, Affine):
-            watched.update(layer.sources, [number] * isinstance(layer, Pool))
+            watched.update(layer.sources, [number] * isinstance(layer, Pool | InnerProduct))
     return sorted(watched)
 
 

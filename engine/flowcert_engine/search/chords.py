@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowcert_engine.arrays import Floats
+from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.evaluate import ELEMENTWISE
-from flowcert_engine.network.graph import Affine, Elementwise, Network, Pool
+from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Network, Pool
 
 Range = tuple[Floats, Floats]
 # Each layer's range, [B, size], by its number.
@@ -43,15 +43,22 @@ class Chords:
         if isinstance(layer, Affine):
             for term in layer.terms:
                 yield term.source, term.weights.apply_transposed(weights)
-        elif isinstance(layer, Pool):
-            size = self.network.layers[layer.source].size
-            places = layer.windows + size * np.arange(len(weights))[:, None, None]
-            parts = weights[:, :, None] * self.slopes[number][0]
-            total = np.bincount(places.ravel(), parts.ravel(), len(weights) * size)
-            yield layer.source, total.reshape(-1, size).astype(float, copy=False)
+        elif isinstance(layer, Pool | InnerProduct):
+            for source, windows, slope in self._windows(number, layer):
+                size = self.network.layers[source].size
+                places = windows + size * np.arange(len(weights))[:, None, None]
+                parts = weights[:, :, None] * slope
+                total = np.bincount(places.ravel(), parts.ravel(), len(weights) * size)
+                yield source, total.reshape(-1, size).astype(float, copy=False)
         else:
             for source, slope in zip(layer.sources, self.slopes[number], strict=True):
                 yield source, weights * slope
+
+    def _windows(
+        self, number: int, layer: Pool | InnerProduct
+    ) -> Iterator[tuple[int, Indices, Floats]]:
+        windows = (layer.windows,) if isinstance(layer, Pool) else layer.windows
+        return zip(layer.sources, windows, self.slopes[number], strict=True)
 
     def forward(self, steps: Floats) -> list[Floats]:
         """How far each of the steps[k, B, n] in the input moves each layer, [k, B, size]."""
@@ -61,8 +68,9 @@ class Chords:
                 flat = [(t.weights, moves[t.source]) for t in layer.terms]
                 parts = [weights.apply(x.reshape(-1, x.shape[2])) for weights, x in flat]
                 parts = [part.reshape(*steps.shape[:2], -1) for part in parts]
-            elif isinstance(layer, Pool):
-                parts = [(moves[layer.source][..., layer.windows] * self.slopes[number][0]).sum(-1)]
+            elif isinstance(layer, Pool | InnerProduct):
+                lists = self._windows(number, layer)
+                parts = [(moves[k][..., windows] * slope).sum(-1) for k, windows, slope in lists]
             else:
                 pairs = zip(layer.sources, self.slopes[number], strict=True)
                 parts = [moves[source] * slope for source, slope in pairs]
@@ -76,12 +84,15 @@ def chords_over(network: Network, ranges: Ranges) -> Chords:
     for number, layer in enumerate(network.layers):
         if isinstance(layer, Pool):
             slopes[number] = [_window_shares(layer, ranges(layer.source))]
+        elif isinstance(layer, InnerProduct):
+            middles = (np.add(*ranges(source)) / 2 for source in layer.sources)
+            slopes[number] = list(layer.operands(*middles))[::-1]
         elif isinstance(layer, Elementwise):
             slopes[number] = _slopes(layer, [ranges(source) for source in layer.sources])
     return Chords(network, slopes)
 
 
-def gap(layer: Elementwise | Pool, ranges: Ranges, slopes: list[Floats]) -> Floats:
+def gap(layer: Elementwise | Pool | InnerProduct, ranges: Ranges, slopes: list[Floats]) -> Floats:
     """About how far each neuron strays from its chord, which is what a relaxation must lose.
 
     For a layer of one operand, it is positive where the chord lies above.
@@ -90,6 +101,9 @@ def gap(layer: Elementwise | Pool, ranges: Ranges, slopes: list[Floats]) -> Floa
     if isinstance(layer, Pool):
         spread = ((upper - lower)[:, layer.windows] * slopes[0] * (1 - slopes[0])).sum(axis=-1)
         return np.asarray(spread * (layer.operator != "Avgpool"))
+    if isinstance(layer, InnerProduct):
+        other = ranges(layer.sources[1])
+        return layer.value(upper - lower, other[1] - other[0]) / 2
     if len(layer.sources) == 2:
         other = ranges(layer.sources[1])
         twist = [_value(layer, upper, end) - _value(layer, lower, end) for end in other]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
-from flowcert_engine.network.graph import Elementwise, Network, Pool
+from flowcert_engine.network.graph import Elementwise, InnerProduct, Network, Pool
 from flowcert_engine.search.boxes import Boxes
 from flowcert_engine.search.chords import Chords, Ranges, chords_over, gap
 from flowcert_engine.search.goal import Goal
@@ -85,7 +85,7 @@ def _cut_neurons(chords: Chords, ranges: Ranges, effects: list[Floats], halves: 
 def _loss(chords: Chords, ranges: Ranges, effects: list[Floats], number: int) -> Floats:
     """Each neuron's gap times its effect, positive where a lower bound must use the chord."""
     layer = chords.network.layers[number]
-    assert isinstance(layer, Elementwise | Pool)
+    assert isinstance(layer, Elementwise | Pool | InnerProduct)
     return -effects[number] * gap(layer, ranges, chords.slopes[number])
 
 
@@ -98,7 +98,7 @@ def _blame(chords: Chords, ranges: Ranges, effects: list[Floats], steps: Floats)
     moves, blame = chords.forward(steps), np.zeros(steps.shape[:2])
     for number in chords.slopes:
         layer, loss = chords.network.layers[number], np.abs(_loss(chords, ranges, effects, number))
-        for operand in (number,) if isinstance(layer, Pool) else layer.sources:
+        for operand in layer.sources if isinstance(layer, Elementwise) else (number,):
             direct = np.abs(moves[operand])
             explained = direct.sum(axis=0)
             lower, upper = ranges(operand)

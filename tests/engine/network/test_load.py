@@ -186,6 +186,7 @@ def test_a_clamp_of_min_and_max(model):
     [
         ([("Relu", "x", "a"), ("Add", "a x", "y")], "Relu Neuron_add"),
         ([("Relu", "x", "a"), ("Mul", "a x", "y")], "Relu Neuron_mult"),
+        ([("Transpose", "x", "a"), ("MatMul", "x a", "y")], "Neuron_list_mult"),
         ([("MatMul", "x w", "a"), ("MatMul", "a w", "y")], "Dense Dense"),
         ([("Identity", "x", "y")], "Diagonal"),
     ],

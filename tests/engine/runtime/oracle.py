@@ -8,7 +8,7 @@ import numpy as np
 
 from flowcert_engine.certifier import certifier_from_text, load_certifier
 from flowcert_engine.network.evaluate import layer_values
-from flowcert_engine.network.graph import Affine, Pool, Term
+from flowcert_engine.network.graph import Affine, InnerProduct, Pool, Term
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_language.interpreter import network as exact
 from flowcert_language.interpreter.run import run
@@ -49,6 +49,12 @@ def nodes_of(layer):
             exact.Node("Affine", (tuple(p for p, _ in row),), tuple(w for _, w in row), Fraction(b))
             for row, b in zip(fan_in, layer.bias, strict=True)
         ]
+    if isinstance(layer, InnerProduct):
+        lists = [
+            [tuple((source, i) for i in row) for row in windows.tolist()]
+            for source, windows in zip(layer.sources, layer.windows, strict=True)
+        ]
+        return [exact.Node(layer.operator, pair) for pair in zip(*lists, strict=True)]
     if isinstance(layer, Pool):
         windows = [tuple((layer.source, i) for i in row) for row in layer.windows.tolist()]
         return [exact.Node(layer.operator, (window,)) for window in windows]

@@ -4,7 +4,7 @@ import pytest
 
 from flowcert_engine.runtime import conditions, mapping, passes, traversal
 from flowcert_language.library import bundled_names
-from tests.engine.networks import conv_network, dense_network, residual_network
+from tests.engine.networks import conv_network, dense_network, product_network, residual_network
 from tests.engine.runtime.certifiers import ONE_SIDED, SOUND, THERE_AND_BACK
 from tests.engine.runtime.oracle import assert_equals_interpreter, boxes, roughened
 
@@ -47,6 +47,10 @@ class TestEveryOperator:
     @pytest.mark.parametrize("pool", ["Maxpool", "Minpool", "Avgpool"])
     def test_pools(self, name, pool):
         check(name, roughened(conv_network(8, pool)), checked=LAST)
+
+    def test_inner_products(self, name):
+        check(name, product_network(10))
+        check(name, roughened(product_network(11)))
 
     @pytest.mark.parametrize("join", ["Neuron_add", "Neuron_mult", "Neuron_max", "Neuron_min"])
     def test_two_inputs(self, name, join):

@@ -8,7 +8,13 @@ from flowcert_engine.properties.property import Row
 from flowcert_engine.search.attack import unsafe_points
 from flowcert_engine.search.chords import chords_over
 from flowcert_engine.search.results import Verdict
-from tests.engine.networks import conv_network, dense_network, network_of, residual_network
+from tests.engine.networks import (
+    conv_network,
+    dense_network,
+    network_of,
+    product_network,
+    residual_network,
+)
 from tests.engine.search.problems import dense_verifier, property_of, region_property
 
 NETWORKS = {
@@ -20,6 +26,7 @@ NETWORKS = {
         for name in ELEMENTWISE
     },
     "residual": residual_network(0),
+    "inner products": product_network(0),
 }
 
 

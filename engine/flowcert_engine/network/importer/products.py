@@ -12,7 +12,6 @@ from flowcert_engine.network.importer.node import Handler, Node, Value, real
 from flowcert_engine.network.importer.softmax import softmax_along
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals
-from flowcert_engine.network.rewrite import window_sums
 from flowcert_engine.network.signature import Final
 from flowcert_engine.network.views import View
 from flowcert_engine.network.weights import apply_term, sparse_term
@@ -43,12 +42,9 @@ def _sums_of_products(node: Node, a: View | Reals, b: View | Reals) -> View | Re
     inner = a.shape[-1]
     size, rows = len(from_a) // inner, np.arange(len(from_a)) // inner
     if isinstance(a, View) and isinstance(b, View):
-        factors = (
-            a.rearranged(lambda x: x.ravel()[from_a]),
-            b.rearranged(lambda x: x.ravel()[from_b]),
+        return node.builder.inner_products(
+            a, from_a.reshape(size, inner), b, from_b.reshape(size, inner)
         )
-        products = node.builder.elementwise("Neuron_mult", *factors)
-        return window_sums(node.builder, products, np.arange(len(rows)).reshape(size, inner))
     if isinstance(b, View):
         a, b, from_a, from_b = b, a, from_b, from_a
     assert isinstance(b, Reals)
