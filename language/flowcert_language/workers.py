@@ -4,6 +4,7 @@ Z3 can overrun its own timeout and BLAS cannot be interrupted, so both run in a 
 a fresh interpreter on every platform: nothing is forked, and the user's script is not run again.
 """
 
+import math
 import os
 import pickle
 import subprocess
@@ -13,16 +14,19 @@ import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import IO, Any, Self, TypeVar, cast
+from typing import IO, Any, BinaryIO, Self, TypeVar, cast
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BLAS_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
+# On Windows, Ctrl-C does not end a wait on a lock, so no wait is longer than this.
+WAKE_SECONDS = 0.1
 
 
 class WorkerTimeout(Exception):
@@ -65,7 +69,9 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=self._environment,
-            start_new_session=True,  # Ctrl-C goes to the parent alone, which then kills us.
+            # Ctrl-C goes to the parent alone, which then kills the worker.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._closed = False
         self._residents: set[str] = set()
@@ -122,13 +128,10 @@ class Worker:
     def _await_outcome(
         self, timeout: float | None, progress: Callable[[Any], None] | None
     ) -> tuple[str, Any]:
-        deadline = None if timeout is None else time.monotonic() + timeout
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
         while True:
-            left = None if deadline is None else deadline - time.monotonic()
             try:
-                if left is not None and left <= 0:
-                    raise Empty
-                kind, value = self._replies.get(timeout=left)
+                kind, value = _take(self._replies, deadline)
             except Empty:
                 raise WorkerTimeout(f"no answer within {timeout:g} s") from None
             if kind == "ended":
@@ -178,9 +181,12 @@ class WorkerPool:
     ) -> Iterator[Result]:
         """The results of `job(worker, item)`, as they finish."""
         futures = [self._threads.submit(self._run, job, item) for item in items]
+        finished: SimpleQueue[Future[Result]] = SimpleQueue()
+        for future in futures:
+            future.add_done_callback(finished.put)
         try:
-            for future in as_completed(futures):
-                yield future.result()
+            for _ in futures:
+                yield _take(finished).result()
         finally:
             for future in futures:
                 future.cancel()
@@ -212,6 +218,13 @@ class WorkerPool:
         self.close()
 
 
+def _take(queue: SimpleQueue[Item], deadline: float = math.inf) -> Item:
+    while (left := deadline - time.monotonic()) > 0:
+        with suppress(Empty):
+            return queue.get(timeout=min(left, WAKE_SECONDS))
+    raise Empty
+
+
 def _read_replies(stream: IO[bytes], replies: SimpleQueue[tuple[str, Any]]) -> None:
     with stream, suppress(Exception):
         while True:
@@ -234,10 +247,23 @@ def _read_jobs(stream: IO[bytes], jobs: SimpleQueue[bytes]) -> None:
     os._exit(0)
 
 
+def take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
+    """Standard input and output for a protocol, out of the reach of libraries.
+
+    What a library prints goes to standard error. Descriptor 0 becomes the null device, since on
+    Windows a library that touches it while loading waits for any thread that is reading the same
+    pipe (numpy issue 24290).
+    """
+    streams = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    with Path(os.devnull).open("rb") as null:
+        os.dup2(null.fileno(), 0)
+    os.dup2(2, 1)
+    return streams
+
+
 def serve() -> None:
     """The child's loop."""
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What a library prints must not mix with replies.
+    requests, replies = take_standard_streams()
     jobs: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_read_jobs, args=(requests, jobs), daemon=True).start()
     for module in sys.argv[1:]:

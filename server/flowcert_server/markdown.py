@@ -10,6 +10,13 @@ _MARKUP = re.compile(
       | ^[-+=] | (?<=\d)[.)](?=\s|$)        # A list or a rule.""",
     re.VERBOSE | re.IGNORECASE,
 )
+_MARKED = re.compile(
+    r"""^(?P<fence>`{3,})\w*\n (?P<block>.*?) \n(?P=fence)$
+      | \\(?P<sign>[^\w\s]|_)
+      | (?P<ticks>`+) (?P<code>.+?) (?P=ticks)(?!`)
+      | \*\* | ^\|[-:|]+\n""",
+    re.VERBOSE | re.MULTILINE | re.DOTALL,
+)
 
 
 def plain(text: str) -> str:
@@ -37,6 +44,13 @@ def prose(message: str) -> str:
 def beside(left: str, right: str) -> str:
     """Two pieces of Markdown side by side, for a client that allows HTML."""
     return f"<table><tr><td>\n\n{left}\n\n</td><td>\n\n{right}\n\n</td></tr></table>"
+
+
+def as_text(markdown: str) -> str:
+    """What the functions above wrote, for a client that cannot show Markdown."""
+    return _MARKED.sub(
+        lambda found: found["block"] or found["code"] or found["sign"] or "", markdown
+    )
 
 
 def _escaped(text: str) -> str:

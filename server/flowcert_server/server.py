@@ -1,23 +1,21 @@
 """The server: its open documents, and the answers that several features give together."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from importlib.metadata import version
-from typing import Any, cast
 
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
-from pygls.protocol import LanguageServerProtocol, lsp_method
 
 from flowcert_language.diagnostics import Diagnostic
-from flowcert_language.errors import InputError
 from flowcert_language.source import Span
-from flowcert_language.workers import WorkerCrashed
+from flowcert_server.capabilities import APPLY_EDIT, supports
 from flowcert_server.diagnostics import to_protocol
 from flowcert_server.documents import Document
+from flowcert_server.protocol import Protocol
 
 # Edits that arrive together are analysed once.
 SETTLE_SECONDS = 0.002
@@ -29,35 +27,10 @@ class Hover:
     markdown: str
 
 
-class Protocol(LanguageServerProtocol):
-    def _execute_handler(self, msg_id: Any, *arguments: Any, **options: Any) -> None:
-        # pygls keeps the finished future of every notification, so each edit would leak one.
-        super()._execute_handler(msg_id, *arguments, **options)
-        if future := self._request_futures.get(msg_id):
-            future.add_done_callback(lambda _: self._request_futures.pop(msg_id, None))
-
-    @lsp_method(lsp.TEXT_DOCUMENT_DID_CHANGE)
-    def lsp_text_document__did_change(
-        self, params: lsp.DidChangeTextDocumentParams
-    ) -> Iterator[Any]:
-        # The server applies changes itself, since pygls ends a line at a form feed too.
-        yield self.fm.features[lsp.TEXT_DOCUMENT_DID_CHANGE], (params,), None
-
-    @lsp_method(lsp.WORKSPACE_EXECUTE_COMMAND)
-    async def lsp_workspace__execute_command(  # type: ignore[override]
-        self, params: lsp.ExecuteCommandParams
-    ) -> Any:
-        # pygls answers "cancelled" and lets a command run on. Awaited here, it really stops.
-        command, arguments, options = next(super().lsp_workspace__execute_command(params))
-        try:
-            return await command(*arguments, **options)
-        except (InputError, WorkerCrashed) as error:
-            cast(Server, self._server).tell(str(error), lsp.MessageType.Error)
-            return None
-
-
 class Server(LanguageServer):
     """A feature adds a provider to a list here, or takes a whole method with `feature`."""
+
+    protocol: Protocol
 
     def __init__(self) -> None:
         super().__init__(
@@ -78,6 +51,7 @@ class Server(LanguageServer):
         self.edit_listeners: list[Callable[[Document], None]] = []
         self.save_listeners: list[Callable[[Document], None]] = []  # Opening counts as a save.
         self.close_listeners: list[Callable[[Document], None]] = []
+        self.commands({APPLY_EDIT: self.apply})
         _synchronise(self)
         _merge_providers(self)
 
@@ -97,11 +71,16 @@ class Server(LanguageServer):
         return [each for provider in self.diagnostic_providers for each in provider(document)]
 
     def tell(self, message: str, kind: lsp.MessageType = lsp.MessageType.Info) -> None:
-        # VS Code reads [label](address) in a message as a link, and a file's name is not one.
-        self.window_show_message(lsp.ShowMessageParams(kind, message.replace("](", "] (")))
+        self.protocol.tell(message, kind)
+
+    async def apply(self, edit: lsp.WorkspaceEdit) -> bool:
+        return (await self.workspace_apply_edit_async(lsp.ApplyWorkspaceEditParams(edit))).applied
 
     def publish(self, document: Document) -> None:
         found = [to_protocol(document, each) for each in self.diagnostics(document)]
+        if not supports(self.client_capabilities, "publish_diagnostics.related_information"):
+            for each in found:
+                each.related_information = None
         self.text_document_publish_diagnostics(
             lsp.PublishDiagnosticsParams(document.uri, found, document.version)
         )

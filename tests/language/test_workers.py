@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -35,6 +36,11 @@ def test_a_resident_is_built_once_in_each_process():
 def test_what_a_job_prints_does_not_disturb_its_reply():
     with Worker() as worker:
         assert worker.call(os.write, 1, b"\n") == 1
+
+
+def test_a_job_finds_the_null_device_as_its_standard_input():
+    with Worker() as worker:
+        assert os.path.samestat(worker.call(os.fstat, 0), Path(os.devnull).stat())
 
 
 def test_a_pool_runs_every_job():

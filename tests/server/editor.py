@@ -17,7 +17,7 @@ PATIENCE = 120
 class Editor:
     """Each method runs the client's event loop until it is done, so tests are plain functions."""
 
-    def __init__(self, encoding="utf-16", options=None, capabilities=None):
+    def __init__(self, encoding="utf-16", options=None, capabilities=None, command=None):
         self.encoding = encoding
         self.runner = asyncio.Runner()
         self.client = make_test_lsp_client()
@@ -28,7 +28,8 @@ class Editor:
             capabilities = client_capabilities("neovim@v0.11.0")
             capabilities.general.position_encodings = [encoding]
             capabilities.workspace.code_lens = lsp.CodeLensWorkspaceClientCapabilities(True)
-        self.run(self.client.start_io(str(Path(sys.executable).with_name("flowcert-lsp"))))
+        command = command or [Path(sys.executable).with_name("flowcert-lsp")]
+        self.run(self.client.start_io(*map(str, command)))
         params = lsp.InitializeParams(capabilities, initialization_options=options)
         self.capabilities = self.run(self.client.initialize_session(params)).capabilities
 
