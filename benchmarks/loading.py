@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
+from flowcert_engine.data.schema import Schema
 from flowcert_engine.data.tables import read_table
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.load import load_network
@@ -66,7 +67,7 @@ def csv_seconds(samples: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "images.csv")
         np.savetxt(path, rows, "%d", ",")
-        return median_seconds(partial(read_table, path, 784, classes=10), 1)
+        return median_seconds(partial(read_table, path, Schema((784,), classes=range(10))), 1)
 
 
 def cold_seconds(model: Path, repeats: int) -> list[float]:

@@ -18,7 +18,7 @@ OUTPUTS_DRAWN = 20
 
 
 @dataclass(frozen=True)
-class Entry:
+class CertifierPass:
     """One certifier's bounds, and the verdict of its single pass."""
 
     certifier: str
@@ -35,14 +35,14 @@ class Entry:
         return sum(layer.unstable or 0 for layer in self.bounds.layers)
 
 
-def measure(name: str, certifier: Certifier, model: Path, property: Property) -> Entry:
+def measure(name: str, certifier: Certifier, model: Path, property: Property) -> CertifierPass:
     verifier = Verifier.for_model(certifier, model)
     # The verdict comes first, so that the timed pass is a warm one.
     verdict = verifier.decide(property, attack=False, split=False).verdict
-    return Entry(name, verdict, output_bounds(certifier, verifier.network, property))
+    return CertifierPass(name, verdict, output_bounds(certifier, verifier.network, property))
 
 
-def plot_comparison(entries: Sequence[Entry], format: str) -> bytes:
+def plot_comparison(entries: Sequence[CertifierPass], format: str) -> bytes:
     def draw(figure: Any) -> None:
         widths, outputs = figure.subplots(1, 2)
         lines = [_draw_widths(widths, entry, f"C{i}") for i, entry in enumerate(entries)]
@@ -54,7 +54,7 @@ def plot_comparison(entries: Sequence[Entry], format: str) -> bytes:
     return render(draw, (9, 4.2), format)
 
 
-def _draw_widths(panel: Any, entry: Entry, colour: str) -> Any:
+def _draw_widths(panel: Any, entry: CertifierPass, colour: str) -> Any:
     widths = [layer.mean_width for layer in entry.bounds.layers]
     shown = [width if 0 < width < math.inf else math.nan for width in widths]
     panel.set(title="Mean width by layer", xlabel="layer")
@@ -66,7 +66,7 @@ def _draw_widths(panel: Any, entry: Entry, colour: str) -> Any:
     return panel.plot(shown, "o-", color=colour, markersize=3)[0]
 
 
-def _draw_outputs(panel: Any, entry: Entry, shift: float, colour: str) -> None:
+def _draw_outputs(panel: Any, entry: CertifierPass, shift: float, colour: str) -> None:
     lower, upper = entry.bounds.lower[:OUTPUTS_DRAWN], entry.bounds.upper[:OUTPUTS_DRAWN]
     places = range(len(lower))
     panel.hlines([j + shift for j in places], lower, upper, colors=colour, linewidth=2.5)

@@ -3,10 +3,10 @@
 import logging
 import time
 from collections.abc import Generator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from typing import Any
 
-from flowcert_engine.batch.journal import Entry
+from flowcert_engine.batch.journal import InstanceResult
 from flowcert_engine.batch.tasks import Task, solve
 from flowcert_language.errors import InputError
 from flowcert_language.workers import Worker
@@ -18,7 +18,7 @@ IDLE_SECONDS = 120  # How long to wait on a cluster that has no workers.
 
 def solve_on_cluster(
     address: str, tasks: Sequence[Task]
-) -> Generator[tuple[Task, Entry], None, None]:
+) -> Generator[tuple[Task, InstanceResult], None, None]:
     """Results as they come. Dask gives the instance of a worker that dies to another."""
     client = _connect(address)
     try:
@@ -72,7 +72,18 @@ def _lost(cause: str) -> InputError:
     return InputError(f"{cause} The results so far are kept: run the same command to resume.")
 
 
-def _solve(task: Task) -> Entry:
-    # In a child, so that the time limit is hard and a crash spares Dask's worker.
-    with Worker(blas_threads=1) as worker:
-        return solve(worker, task)
+def _solve(task: Task) -> InstanceResult:
+    """In a child, so that the time limit is hard and a crash spares Dask's worker.
+
+    Dask cannot stop a running task, but marks one whose client has gone. That kills the child.
+    """
+    from distributed import get_worker
+
+    host = get_worker()
+    state = host.state.tasks[host.get_current_task()]
+    with ThreadPoolExecutor(1) as thread, Worker(blas_threads=1) as worker:
+        running = thread.submit(solve, worker, task)
+        while wait([running], POLL_SECONDS).not_done:
+            if state.state == "cancelled":
+                raise CancelledError
+        return running.result()

@@ -2,10 +2,12 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from flowcert_engine.data.spreadsheet import Line, Sheet, is_comment, plain_number
+from flowcert_engine.network.source import model_files
 from flowcert_language.errors import InputError
 from flowcert_language.files import MEGABYTE
 
@@ -44,6 +46,12 @@ def read_instances(path: Path, timeout: float | None = None) -> list[Instance]:
     ]
     mark = sheet.decimal_mark(Line(row.number, row.cells[2:]) for row in picked)
     return [_instance(sheet, row, mark, timeout) for row in picked]
+
+
+def files_of(instances: Sequence[Instance]) -> list[Path]:
+    """All that they read, the models' external data included."""
+    models = {each.model for each in instances}
+    return [*(path for m in models for path in model_files(m)), *(x.property for x in instances)]
 
 
 def _is_instance(line: Line) -> bool:

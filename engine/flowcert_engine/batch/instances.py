@@ -8,11 +8,12 @@ from functools import cache
 from pathlib import Path
 
 from flowcert_engine.batch.cluster import solve_on_cluster
-from flowcert_engine.batch.instance_list import read_instances
-from flowcert_engine.batch.journal import Entry, Journal
+from flowcert_engine.batch.instance_list import files_of, read_instances
+from flowcert_engine.batch.journal import InstanceResult, Journal
 from flowcert_engine.batch.tasks import Task, file_digest, key_of, solve
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.search.proofs import prove_certifier
+from flowcert_language.errors import InputError
 from flowcert_language.files import refuse_overwriting
 from flowcert_language.workers import WorkerPool
 
@@ -21,13 +22,13 @@ from flowcert_language.workers import WorkerPool
 class InstanceResults:
     """In the list's order. `resumed` counts those that an earlier run had finished."""
 
-    entries: tuple[Entry, ...]
+    entries: tuple[InstanceResult, ...]
     resumed: int
     seconds: float
 
 
 def run_instances(
-    certifier: Certifier,
+    certifiers: Certifier | Sequence[Certifier],
     instance_list: Path,
     results: Path,
     *,
@@ -36,17 +37,28 @@ def run_instances(
     scheduler: str | None = None,
     progress: Callable[[float], None] = lambda share: None,
 ) -> InstanceResults:
-    """Each result is appended to `results` as it comes, and those already there are not run."""
+    """Each result is appended to `results` as it comes, and those already there are not run.
+
+    With several certifiers, an instance has an entry for each, in turn.
+    """
     began = time.monotonic()
     instances = read_instances(instance_list, timeout)
-    inputs = {path for each in instances for path in (each.model, each.property)}
-    refuse_overwriting(results, [instance_list, *inputs])
-    journal, proofs, digest = Journal(results), prove_certifier(certifier), cache(file_digest)
-    tasks = [Task(each, certifier, proofs, single_pass) for each in instances]
-    tasks = [replace(task, key=key_of(task, digest)) for task in tasks]
-    entries = {task: journal.finished[task.key] for task in tasks if task.key in journal.finished}
-    resumed, waiting = len(entries), [task for task in tasks if task not in entries]
-    progress(resumed / len(tasks))
+    refuse_overwriting(results, [instance_list, *files_of(instances)])
+    journal = Journal(results)
+    several = [certifiers] if isinstance(certifiers, Certifier) else certifiers
+    proved = [(certifier, prove_certifier(certifier)) for certifier in several]
+    tasks, entries, digest = [], {}, cache(file_digest)
+    for task in (Task(each, *pair, single_pass) for each in instances for pair in proved):
+        try:
+            task = replace(task, key=key_of(task, digest))
+        except InputError as error:
+            entries[task] = task.failed(str(error))
+            journal.add(entries[task])
+        tasks.append(task)
+    earlier = {t: journal.finished[t.key] for t in tasks if t.key and t.key in journal.finished}
+    entries |= earlier
+    waiting = [task for task in tasks if task not in entries]
+    progress(len(entries) / len(tasks))
     remote = scheduler is not None and waiting
     with closing(
         solve_on_cluster(str(scheduler), waiting) if remote else _solve_here(waiting)
@@ -55,13 +67,16 @@ def run_instances(
             journal.add(entry)
             entries[task] = entry
             progress(len(entries) / len(tasks))
-    # Two rows may name copies of the same files.
-    named = [
-        replace(entries[t], model=t.instance.names[0], property=t.instance.names[1]) for t in tasks
-    ]
-    return InstanceResults(tuple(named), resumed, time.monotonic() - began)
+    named = tuple(_renamed(entries[task], task) for task in tasks)
+    return InstanceResults(named, len(earlier), time.monotonic() - began)
 
 
-def _solve_here(tasks: Sequence[Task]) -> Generator[tuple[Task, Entry], None, None]:
+def _renamed(entry: InstanceResult, task: Task) -> InstanceResult:
+    """An earlier run may have had copies of the same files under other names."""
+    model, property = task.instance.names
+    return replace(entry, model=model, property=property, certifier=task.certifier.name)
+
+
+def _solve_here(tasks: Sequence[Task]) -> Generator[tuple[Task, InstanceResult], None, None]:
     with WorkerPool() as pool:
         yield from pool.map_unordered(lambda worker, task: (task, solve(worker, task)), tasks)

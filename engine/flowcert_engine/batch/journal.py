@@ -9,14 +9,19 @@ from pathlib import Path
 
 from flowcert_engine.search.results import Verdict
 from flowcert_language.errors import InputError
+from flowcert_language.files import write_atomically
 
 FORMAT, VERSION = "flowcert-results", 1
 ERROR = "error"
 
 
 @dataclass(frozen=True)
-class Entry:
-    """`verdict` is a verdict's name or `error`. `key` is a digest of all that decided it."""
+class InstanceResult:
+    """`verdict` is a verdict's name or `error`. `key` is a digest of all that decided it.
+
+    `margin` is how far the first pass stayed from the nearest unsafe case. A result of Flowcert
+    0.1.0 has neither that nor a `certifier`.
+    """
 
     model: str
     property: str
@@ -25,6 +30,21 @@ class Entry:
     reason: str
     counterexample: dict[str, list[float]] | None
     key: str
+    certifier: str | None = None
+    margin: float | None = None
+
+
+def load_results(path: Path) -> list[InstanceResult]:
+    """Every result in a file, in the order written. A line that a kill cut short is none."""
+    results = []
+    with _accessing(path), path.open(encoding="utf-8-sig", errors="replace") as file:
+        _check_header(path, file.readline(1000))
+        for line in file:
+            with suppress(ValueError, TypeError, RecursionError):
+                result = InstanceResult(**json.loads(line))
+                if result.verdict in (ERROR, *(v.value for v in Verdict)) and result.seconds >= 0:
+                    results.append(result)
+    return results
 
 
 class Journal:
@@ -32,60 +52,50 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.finished: dict[str, Entry] = {}
-        self._ends_line = True
-        with self._accessing():
+        self.finished: dict[str, InstanceResult] = {}
+        with _accessing(path):
             if path.exists() and not path.is_file():
                 raise InputError(f"{path} is not a plain file. Choose another path for results.")
             if path.exists() and path.stat().st_size:
-                self._read()
+                self.finished = {x.key: x for x in load_results(path) if x.verdict != ERROR}
             else:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                self._append({"format": FORMAT, "version": VERSION})
+                write_atomically(path, _line({"format": FORMAT, "version": VERSION}))
 
-    def add(self, entry: Entry) -> None:
-        with self._accessing():
-            self._append(asdict(entry))
-
-    def _read(self) -> None:
-        verdicts = [verdict.value for verdict in Verdict]
-        with self.path.open(encoding="utf-8-sig", errors="replace") as file:
-            self._check_header(line := file.readline(1000))
-            for line in file:
-                with suppress(ValueError, TypeError, RecursionError):  # Cut short by a kill.
-                    entry = Entry(**json.loads(line))
-                    if entry.verdict in verdicts and entry.seconds >= 0:
-                        self.finished[entry.key] = entry
-        self._ends_line = line.endswith("\n")
-
-    def _check_header(self, line: str) -> None:
-        header = None
-        with suppress(ValueError, RecursionError):
-            header = json.loads(line)
-        if not isinstance(header, dict) or header.get("format") != FORMAT:
-            raise InputError(
-                f"{self.path} exists and is not a list of results, so it was left alone. "
-                "Choose another path with --results."
-            )
-        if header.get("version") != VERSION:
-            raise InputError(
-                f"{self.path} has format version {header.get('version')}, and this Flowcert reads "
-                f"{VERSION}. Choose another path with --results."
-            )
-
-    def _append(self, record: dict[str, object]) -> None:
-        line = ("" if self._ends_line else "\n") + json.dumps(record) + "\n"
-        with self.path.open("ab", buffering=0) as file:
-            file.write(line.encode())
+    def add(self, result: InstanceResult) -> None:
+        # A buffered file raises where a write falls short, as on a full disk.
+        with _accessing(self.path), self.path.open("a+b") as file:
+            file.seek(-1, os.SEEK_END)
+            ends_line = file.read(1) == b"\n"
+            file.write(b"\n" * (not ends_line) + _line(asdict(result)))
+            file.flush()
             os.fsync(file.fileno())
-        self._ends_line = True
 
-    @contextmanager
-    def _accessing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise InputError(
-                f"Cannot keep results in {self.path}: {error.strerror}. "
-                "Choose another path with --results."
-            ) from None
+
+def _line(record: dict[str, object]) -> bytes:
+    return json.dumps(record).encode() + b"\n"
+
+
+def _check_header(path: Path, line: str) -> None:
+    header = None
+    with suppress(ValueError, RecursionError):
+        header = json.loads(line)
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise InputError(
+            f"{path} exists and is not a list of results, so it was left alone. "
+            "Choose another path with --results."
+        )
+    if header.get("version") != VERSION:
+        raise InputError(
+            f"{path} has format version {header.get('version')}, and this Flowcert reads "
+            f"{VERSION}. Choose another path with --results."
+        )
+
+
+@contextmanager
+def _accessing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot use {path} for results: {error.strerror}. Choose another path with --results."
+        ) from None

@@ -6,16 +6,17 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from pathlib import Path
 
-from flowcert_engine.batch.jobs import resident_verifier, start
-from flowcert_engine.batch.samples import DataSet, Sample, Samples
+from flowcert_engine.batch.samples import DataSet, Reading, Sample
+from flowcert_engine.batch.workers import SampleRun, start
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.network.load import load_network
+from flowcert_engine.data.amounts import Amount
+from flowcert_engine.network.signature import Label
+from flowcert_engine.network.source import Model
 from flowcert_engine.search.decide import hard_limit
 from flowcert_engine.search.results import Verdict
 from flowcert_engine.search.verifier import Verifier
-from flowcert_language.workers import Worker, WorkerCrashed, WorkerPool, WorkerTimeout
+from flowcert_language.workers import Worker, WorkerCrashed, WorkerTimeout
 
 # The epsilons tried have three digits, so the one that is printed is the one that was proved.
 PER_DECADE = 900
@@ -30,8 +31,8 @@ class Radius:
     """
 
     sample: int
-    label: int
-    prediction: int
+    label: Label | float
+    prediction: Label | float
     certified: Fraction | None = None
     violated: Fraction | None = None
     cut_short: bool = False
@@ -45,6 +46,7 @@ class Radii:
     labelled: bool
     doubt: str | None
     seconds: float
+    reading: Reading
 
     @property
     def median(self) -> Fraction | None:
@@ -55,7 +57,7 @@ class Radii:
 
 def find_radii(
     certifier: Certifier,
-    model: Path,
+    model: Model,
     data: DataSet,
     *,
     single_pass: bool = False,
@@ -64,13 +66,12 @@ def find_radii(
 ) -> Radii:
     """`timeout` is for one sample's whole search."""
     began = time.monotonic()
-    network = load_network(model)
-    samples = Samples(data, network)
-    verifier, doubt = resident_verifier(certifier, model, network)
+    run = SampleRun(certifier, model, data)
+    samples, verifier = run.samples, run.verifier
 
     def job(worker: Worker, number: int) -> Radius:
-        found = [Radius(number, int(samples.labels[number]), int(samples.predictions[number]))]
-        if doubt or found[0].label != found[0].prediction:
+        found = [Radius(number, *samples.label_and_prediction(number))]
+        if run.doubt or found[0].label != found[0].prediction:
             return found[0]
         arguments = (verifier, samples.sample(number), found[0], single_pass, timeout)
         try:
@@ -80,13 +81,8 @@ def find_radii(
         except (WorkerTimeout, WorkerCrashed):
             return replace(found[-1], cut_short=True)
 
-    radii = []
-    with WorkerPool() as pool:
-        for radius in pool.map_unordered(job, range(len(samples))):
-            radii.append(radius)
-            progress(len(radii) / len(samples))
-    radii.sort(key=lambda each: each.sample)
-    return Radii(tuple(radii), samples.labelled, doubt, time.monotonic() - began)
+    radii = tuple(run.map(job, progress))
+    return Radii(radii, samples.labelled, run.doubt, time.monotonic() - began, samples.reading)
 
 
 def epsilon_at(step: int) -> Fraction:
@@ -105,7 +101,8 @@ def _search(
     """Bisect with single passes, which are quick, then on from there with the full search."""
     deadline = time.monotonic() + timeout
     proved, last = STEPS[0] - 1, STEPS[-1]
-    if sample.valid_range:  # A larger epsilon than its width changes nothing.
+    # Where epsilon is the distance itself, one larger than the valid range changes nothing.
+    if sample.valid_range and all(scale.step == Amount(Fraction(1)) for scale in sample.scales):
         width = sample.valid_range[1] - sample.valid_range[0]
         last = STEPS[bisect_left(STEPS[:-1], width, key=epsilon_at)]
     for search in (False,) if single_pass else (False, True):

@@ -4,16 +4,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from pathlib import Path
 
-from flowcert_engine.batch.jobs import resident_verifier, start, within
-from flowcert_engine.batch.samples import DataSet, Sample, Samples
+from flowcert_engine.batch.samples import DataSet, Reading, Sample
+from flowcert_engine.batch.workers import SampleRun, start, within
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.network.load import load_network
+from flowcert_engine.network.signature import Label
+from flowcert_engine.network.source import Model
 from flowcert_engine.search.results import Result, Verdict
 from flowcert_engine.search.verifier import Verifier
 from flowcert_language.errors import InputError
-from flowcert_language.workers import Worker, WorkerCrashed, WorkerPool
+from flowcert_language.workers import Worker, WorkerCrashed
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class SampleResult:
     """A sample that the model gets wrong as it stands has no `result`."""
 
     sample: int
-    label: int
-    prediction: int
+    label: Label | float
+    prediction: Label | float
     result: Result | None
 
     @property
@@ -41,6 +41,7 @@ class Robustness:
     attacked: bool
     doubt: str | None
     seconds: float
+    reading: Reading
 
     def count(self, outcome: str) -> int:
         return sum(each.outcome == outcome for each in self.samples)
@@ -61,7 +62,7 @@ class Robustness:
 
 def certify_data_set(
     certifier: Certifier,
-    model: Path,
+    model: Model,
     data: DataSet,
     epsilon: Fraction,
     *,
@@ -69,20 +70,22 @@ def certify_data_set(
     timeout: float,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Robustness:
-    """Whether each sample keeps its own label within `epsilon`. `timeout` is for one sample."""
+    """Whether each sample keeps its own label within `epsilon`. `timeout` is for one sample.
+
+    Where inputs vary by name, `epsilon` multiplies their amounts.
+    """
     began = time.monotonic()
     if epsilon < 0:
         raise InputError(f"The epsilon {float(epsilon):g} is negative. Give a distance.")
-    network = load_network(model)
-    samples = Samples(data, network)
-    if not samples.labelled:
+    run = SampleRun(certifier, model, data)
+    samples, verifier = run.samples, run.verifier
+    if not samples.labelled and not data.tolerance:
         raise InputError(
-            f"{data.path} has no labels. Add a column or an array of them, or give --labels FILE."
+            f"{data.title} has no labels. Add a column or an array of them, or give --labels FILE."
         )
-    verifier, doubt = resident_verifier(certifier, model, network)
 
     def job(worker: Worker, number: int) -> SampleResult:
-        label, prediction = int(samples.labels[number]), int(samples.predictions[number])
+        label, prediction = samples.label_and_prediction(number)
         if prediction != label:
             return SampleResult(number, label, prediction, None)
         arguments = (verifier, samples.sample(number), epsilon, single_pass, timeout)
@@ -93,13 +96,9 @@ def certify_data_set(
             result = Result(Verdict.UNKNOWN, 0, f"The run was cut short: {crash}.")
         return SampleResult(number, label, prediction, result)
 
-    results = []
-    with WorkerPool() as pool:
-        for result in pool.map_unordered(job, range(len(samples))):
-            results.append(result)
-            progress(len(results) / len(samples))
-    results.sort(key=lambda each: each.sample)
-    return Robustness(tuple(results), not single_pass, doubt, time.monotonic() - began)
+    results = tuple(run.map(job, progress))
+    seconds = time.monotonic() - began
+    return Robustness(results, not single_pass, run.doubt, seconds, samples.reading)
 
 
 def _decide(

@@ -9,118 +9,230 @@ from pathlib import Path
 
 import numpy as np
 
-from flowcert_engine.arrays import Floats, Indices
-from flowcert_engine.data.tables import Table, read_labels, read_table
+from flowcert_engine.arrays import Floats
+from flowcert_engine.data.amounts import Amount, Vary, read_moves
+from flowcert_engine.data.categories import Categories, encoded_categories, split_by_category
+from flowcert_engine.data.columns import Columns
+from flowcert_engine.data.schema import Schema
+from flowcert_engine.data.tables import Source, Table, add_labels, read_table
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.graph import Network
+from flowcert_engine.network.signature import Final, Head, Label
+from flowcert_engine.properties.classes import class_head, class_heads, class_scores, heads_of, wins
 from flowcert_engine.properties.property import Box, Property, Region, Row
 from flowcert_language.errors import InputError
 
 SAMPLES_AT_ONCE = 64
+ZERO, ONE = Fraction(0), Fraction(1)
+
+
+@dataclass(frozen=True, eq=False)
+class DataSet:
+    """Samples, how they may move, and how they reach the model, which sees (sample - mean) / std.
+
+    `mean` and `std` have one value, one a channel or one an input. The valid range and any epsilon
+    are in the data's own units. With a `tolerance`, outputs must stay near their own values.
+    """
+
+    source: Source
+    labels: Source | None = None
+    label_column: str | None = None
+    valid_range: tuple[Fraction, Fraction] | None = None
+    mean: tuple[Fraction, ...] = (ZERO,)
+    std: tuple[Fraction, ...] = (ONE,)
+    limit: int | None = None
+    vary: Vary | None = None
+    tolerance: Amount | None = None
+    head: str | None = None
+
+    @property
+    def title(self) -> str:
+        return str(self.source) if isinstance(self.source, Path) else "The data"
 
 
 @dataclass(frozen=True)
-class DataSet:
-    """A file of samples, and how they reach the model, which sees (sample - mean) / std.
+class Reading:
+    """How a data set was taken. `moves` has the amount of each input that varies by name."""
 
-    `mean` and `std` have one value, one a channel or one an input. The valid range and any epsilon
-    are in the file's own units.
-    """
+    columns: Columns | None
+    names: tuple[str, ...] | None
+    moves: dict[str, str]
+    categories: dict[str, tuple[int, ...]]
+    tolerance: str | None
+    files: tuple[str, ...] = ()
 
-    path: Path
-    labels: Path | None = None
-    label_column: str | None = None
-    valid_range: tuple[Fraction, Fraction] | None = None
-    mean: tuple[Fraction, ...] = (Fraction(0),)
-    std: tuple[Fraction, ...] = (Fraction(1),)
-    limit: int | None = None
+
+@dataclass(frozen=True)
+class InputScale:
+    """An input moves by epsilon times `step`, or to any of its categories, and is normalised."""
+
+    step: Amount | None
+    mean: Fraction
+    std: Fraction
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Input i is normalised by `scalings[groups[i]]`, a mean and a standard deviation."""
+    """Input i follows `scales[groups[i]]`. The sample fails where the outputs meet a case."""
 
     values: list[Fraction]
-    label: int
-    classes: int
+    cases: tuple[tuple[Row, ...], ...]
+    outputs: int
     valid_range: tuple[Fraction, Fraction] | None
-    scalings: list[tuple[Fraction, Fraction]]
+    scales: list[InputScale]
     groups: list[int]
+    categories: Categories
 
     def robustness(self, epsilon: Fraction) -> Property:
-        """Unsafe where, within epsilon of the sample, another class scores at least as high."""
-
         @cache  # An image has few distinct values.
         def ends(numerator: int, denominator: int, group: int) -> list[Fraction]:
-            value, (mean, std) = Fraction(numerator, denominator), self.scalings[group]
-            low, high = value - epsilon, value + epsilon
+            value, scale = Fraction(numerator, denominator), self.scales[group]
+            reach = epsilon * scale.step.at(value) if scale.step else ZERO
+            low, high = value - reach, value + reach
             if self.valid_range:
                 low, high = (
                     min(max(end, self.valid_range[0]), self.valid_range[1]) for end in (low, high)
                 )
-            return sorted([(low - mean) / std, (high - mean) / std])
+            return sorted([(low - scale.mean) / scale.std, (high - scale.mean) / scale.std])
 
         pairs = zip(self.values, self.groups, strict=True)
-        lower, upper = zip(*(ends(*x.as_integer_ratio(), group) for x, group in pairs), strict=True)
-        cases = tuple(
-            (Row({}, {self.label: Fraction(1), other: Fraction(-1)}, Fraction(0)),)
-            for other in range(self.classes)
-            if other != self.label
-        )
-        return Property(len(lower), self.classes, (Region(Box(lower, upper), cases),))
+        ranges = [ends(*x.as_integer_ratio(), group) for x, group in pairs]
+        for i, values in self.categories.items():
+            if self.scales[self.groups[i]].step is None:
+                ranges[i] = [Fraction(min(values)), Fraction(max(values))]
+        # The sample's own value counts even if the model does not list it.
+        reachable = {i: sorted({*vs, self.values[i]}) for i, vs in self.categories.items()}
+        boxes = split_by_category(Box(*zip(*ranges, strict=True)), reachable)
+        return Property(len(ranges), self.outputs, tuple(Region(box, self.cases) for box in boxes))
 
 
 class Samples:
     """A data set as read for one network. Without labels, each sample's is the model's class."""
 
     def __init__(self, data: DataSet, network: Network) -> None:
-        if network.output_size < 2:
-            raise InputError(
-                "The model has one output, and a data set needs a score for each class. "
-                "Export it with two outputs, or write the property in VNN-LIB."
-            )
         if 0 in data.std:
             raise InputError("A standard deviation is 0. Give one that the data can be divided by.")
-        self._data, self._classes = data, network.output_size
-        self._table, labels = _read(data, network)
+        self._data, self._network = data, network
+        self._head = None if data.tolerance else class_head(network, data.head)
+        self._table = _read(data, network, self._head)
         inputs = self._table.inputs[: data.limit]
         _check_range(data, inputs)
         mean = _spread("mean", data.mean, network.input_shape)
         std = _spread("std", data.std, network.input_shape)
-        group_of: dict[tuple[Fraction, Fraction], int] = {}
-        self._groups = [group_of.setdefault(x, len(group_of)) for x in zip(mean, std, strict=True)]
-        self._scalings = list(group_of)
-        scores = _scores(network, inputs, np.array(mean, float), np.array(std, float))
-        if len(overflowing := np.flatnonzero(~np.isfinite(scores).all(axis=1))):
-            raise InputError(
-                f"{data.path}: the model overflows float64 on sample {overflowing[0]}. "
-                "Check its values, the mean and the standard deviation."
-            )
-        self.labelled = labels is not None
-        self.labels: Indices = scores.argmax(axis=1) if labels is None else labels[: data.limit]
-        self.predictions = _winners(scores, self.labels)
+        names = self._table.names or tuple(f"X_{i}" for i in range(network.input_size))
+        steps, self._categories = _steps(data, network, self._table, names, mean, std)
+        group_of: dict[InputScale, int] = {}
+        scales = map(InputScale, steps, mean, std)
+        self._groups = [group_of.setdefault(scale, len(group_of)) for scale in scales]
+        self._scales = list(group_of)
+        self._outputs = _outputs(data, network, inputs, np.array(mean, float), np.array(std, float))
+        self._compared = _compared_outputs(data, network) if data.tolerance else []
+        self.labelled = self._table.labels is not None
+        moves = {x: str(s or "any") for x, s in zip(names, steps, strict=True) if s != Amount(ZERO)}
+        self.reading = Reading(
+            self._table.columns,
+            self._table.names,
+            {} if data.vary is None else moves,
+            {names[i]: tuple(values) for i, values in self._categories.items()},
+            str(data.tolerance) if data.tolerance else None,
+            self._table.files[: data.limit],
+        )
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self._outputs)
+
+    def label_and_prediction(self, number: int) -> tuple[Label | float, Label | float]:
+        """In the model's own labels. For a regressor both are its first output."""
+        if self._head is None:
+            return (float(self._outputs[number, self._compared[0]]),) * 2
+        label, prediction = self._positions(self._head, number)
+        return self._head.classes[label], self._head.classes[prediction]
 
     def sample(self, number: int) -> Sample:
-        values, label = self._table.exact_row(number), int(self.labels[number])
-        valid_range = self._data.valid_range
-        return Sample(values, label, self._classes, valid_range, self._scalings, self._groups)
-
-
-def _read(data: DataSet, network: Network) -> tuple[Table, Indices | None]:
-    classes = network.output_size
-    table = read_table(data.path, network.input_shape, data.label_column, classes, not data.labels)
-    if not data.labels:
-        return table, table.labels
-    labels = read_labels(data.labels, classes)
-    if len(labels) != len(table.inputs):
-        raise InputError(
-            f"{data.path} has {len(table.inputs)} samples and {data.labels} has {len(labels)} "
-            "labels. Give one for each."
+        if self._head:
+            rows = [~row for row in wins(self._head, self._positions(self._head, number)[0])]
+        else:
+            rows = [row for j in self._compared for row in self._too_far(number, j)]
+        return Sample(
+            self._table.exact_row(number),
+            tuple((row,) for row in rows),
+            self._network.output_size,
+            self._data.valid_range,
+            self._scales,
+            self._groups,
+            self._categories,
         )
-    return table, labels
+
+    def _positions(self, head: Head, number: int) -> tuple[int, int]:
+        """Of the label, and of the class with the highest score. A label that only ties loses."""
+        (scores,) = class_scores(head, self._outputs[number][None])
+        label = int(scores.argmax() if self._table.labels is None else self._table.labels[number])
+        rival = int(np.where(np.arange(len(scores)) == label, -np.inf, scores).argmax())
+        return label, label if scores[label] > scores[rival] else rival
+
+    def _too_far(self, number: int, j: int) -> tuple[Row, Row]:
+        assert self._data.tolerance
+        own = Fraction(self._outputs[number, j])
+        reach = self._data.tolerance.at(own)
+        return Row({}, {j: ONE}, own - reach, True), Row({}, {j: -ONE}, -own - reach, True)
+
+
+def _read(data: DataSet, network: Network, head: Head | None) -> Table:
+    schema = Schema.of(network, head=head)
+    is_folder = isinstance(data.source, Path) and data.source.is_dir()
+    if is_folder and data.std == (ONE,) and data.valid_range is None:
+        raise InputError(
+            "Pixels are read as 0 to 255. Say what the model takes: --range 0,255, with "
+            "--std 255 if that is 0 to 1."
+        )
+    if head is None:
+        if data.labels is not None:
+            raise InputError("--tolerance is about the model's own output. Leave out --labels.")
+        return read_table(data.source, schema, data.label_column, labelled=False)
+    try:
+        table = read_table(data.source, schema, data.label_column, data.labels is None)
+        table = table if data.labels is None else add_labels(table, data.labels, schema)
+        if table.labels is None and head not in class_heads(network):
+            raise InputError(f"{data.title} has no labels to show that the one output is a logit.")
+    except InputError as error:
+        if head in class_heads(network):
+            raise
+        raise InputError(f"{error} If the model is a regressor, add --tolerance T.") from None
+    return table
+
+
+def _steps(
+    data: DataSet,
+    network: Network,
+    table: Table,
+    names: Sequence[str],
+    mean: Sequence[Fraction],
+    std: Sequence[Fraction],
+) -> tuple[list[Amount | None], dict[int, tuple[int, ...]]]:
+    """How each input moves, and the values of those that move among categories."""
+    encoded = encoded_categories(network)
+    texts = {i for i, values in network.categories.items() if isinstance(values[0], str)}
+    if data.vary is None:
+        moves: dict[int, Amount | None] = {i: Amount(ONE) for i in range(len(names))}
+        moves, categories = moves | dict.fromkeys(texts, Amount(ZERO)), encoded
+    else:
+        moves, categories = read_moves(data.vary, names), table.categories() | encoded
+    categories = {
+        i: vs for i, vs in categories.items() if i in moves and (mean[i], std[i]) == (ZERO, ONE)
+    }
+    for i, step in moves.items():
+        if step is None and i not in categories:
+            raise InputError(f"{names[i]!r} is not categorical. Give --vary an amount for it.")
+        if step and step.size and i in texts:
+            raise InputError(f"The values of {names[i]!r} have no order. Write {names[i]}=any.")
+    return [moves.get(i, Amount(ZERO)) for i in range(len(names))], categories
+
+
+def _compared_outputs(data: DataSet, network: Network) -> list[int]:
+    heads = heads_of(network) if data.head is None else [class_head(network, data.head)]
+    if any(head.final not in (Final.NONE, Final.SIGMOID) for head in heads):
+        raise InputError("--tolerance is for a regressor, and this is a classifier. Leave it out.")
+    return [j for head in heads for j in head.outputs]
 
 
 def _check_range(data: DataSet, inputs: Floats) -> None:
@@ -134,8 +246,8 @@ def _check_range(data: DataSet, inputs: Floats) -> None:
     if len(outside := np.argwhere((inputs < least) | (inputs > most))):
         sample, column = outside[0]
         raise InputError(
-            f"{data.path}: sample {sample} has the value {inputs[sample, column]:g}, outside the "
-            f"range from {low:g} to {high:g}. Give the range in the file's own units."
+            f"{data.title}: sample {sample} has the value {inputs[sample, column]:g}, outside the "
+            f"range from {low:g} to {high:g}. Give the range in the data's own units."
         )
 
 
@@ -155,14 +267,12 @@ def _spread(name: str, values: Sequence[Fraction], shape: tuple[int, ...]) -> li
 
 
 @np.errstate(all="ignore")
-def _scores(network: Network, inputs: Floats, mean: Floats, std: Floats) -> Floats:
+def _outputs(data: DataSet, network: Network, inputs: Floats, mean: Floats, std: Floats) -> Floats:
     parts = np.array_split(inputs, math.ceil(len(inputs) / SAMPLES_AT_ONCE))
-    return np.concatenate([evaluate(network, (part - mean) / std) for part in parts])
-
-
-def _winners(scores: Floats, labels: Indices) -> Indices:
-    """The class with the highest score. A label that only ties does not win."""
-    rows = np.arange(len(scores))
-    others = scores.copy()
-    others[rows, labels] = -np.inf
-    return np.where(scores[rows, labels] > others.max(axis=1), labels, others.argmax(axis=1))
+    outputs = np.concatenate([evaluate(network, (part - mean) / std) for part in parts])
+    if len(overflowing := np.flatnonzero(~np.isfinite(outputs).all(axis=1))):
+        raise InputError(
+            f"{data.title}: the model overflows float64 on sample {overflowing[0]}. "
+            "Check its values, the mean and the standard deviation."
+        )
+    return outputs

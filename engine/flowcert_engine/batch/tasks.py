@@ -1,20 +1,19 @@
 """One instance with all that is needed to decide it, here or on another machine."""
 
 import hashlib
+import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
 from flowcert_engine.batch.instance_list import Instance
-from flowcert_engine.batch.jobs import start, within
-from flowcert_engine.batch.journal import ERROR, Entry
+from flowcert_engine.batch.journal import ERROR, InstanceResult
+from flowcert_engine.batch.workers import start, within
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.network.importer.model_file import ModelFile
-from flowcert_engine.network.limits import MODEL_BYTES
-from flowcert_engine.properties.vnnlib import load_property
+from flowcert_engine.network.source import model_digest
+from flowcert_engine.properties.vnnlib import PROPERTY_BYTES, load_property
 from flowcert_engine.search.proofs import Proofs
 from flowcert_engine.search.results import Result
 from flowcert_engine.search.verifier import Verifier
@@ -31,51 +30,62 @@ class Task:
     single_pass: bool
     key: str = ""
 
-    def failed(self, reason: str, seconds: float = 0.0) -> Entry:
-        return Entry(*self.instance.names, ERROR, seconds, reason, None, self.key)
+    def failed(self, reason: str, seconds: float = 0.0) -> InstanceResult:
+        names = self.instance.names
+        return InstanceResult(*names, ERROR, seconds, reason, None, self.key, self.certifier.name)
 
 
 def file_digest(path: Path, is_model: bool) -> str:
-    """With a model's external data. It is empty for a file that cannot be read."""
-    with suppress(InputError):
-        digest = hashlib.sha256(content := read_bytes(path, MODEL_BYTES))
-        if is_model and b"location" in content:
-            for data in ModelFile(path).data_files():
-                digest.update(read_bytes(data, MODEL_BYTES))
-        return digest.hexdigest()
-    return ""
+    """With a model's external data. It raises InputError for a file that cannot be read."""
+    if is_model:
+        return model_digest(path)
+    return hashlib.sha256(read_bytes(path, PROPERTY_BYTES)).hexdigest()
 
 
 def key_of(task: Task, digest: Callable[[Path, bool], str] = file_digest) -> str:
     """A result is reused only for the same files, certifier, options and version of Flowcert."""
     instance = task.instance
-    files = digest(instance.model, True), digest(instance.property, False)
-    proofs = sorted((rule, verdict.value) for rule, verdict in task.proofs.verdicts.items())
-    options = instance.timeout, task.single_pass, version("flowcert")
-    return hashlib.sha256(repr((files, task.proofs.text, proofs, options)).encode()).hexdigest()
+    question = {
+        "files": (digest(instance.model, True), digest(instance.property, False)),
+        "certifier": task.proofs.text,
+        "proofs": sorted((rule, verdict.value) for rule, verdict in task.proofs.verdicts.items()),
+        "options": (instance.timeout, task.single_pass),
+        "version": version("flowcert"),
+    }
+    return hashlib.sha256(repr(question).encode()).hexdigest()
 
 
-def solve(worker: Worker, task: Task) -> Entry:
+def solve(worker: Worker, task: Task) -> InstanceResult:
     """Whatever goes wrong is this instance's `error`, and the run goes on."""
     began = time.monotonic()
     try:
         start(worker)
         result = within(task.instance.timeout, worker, _decide, task)
+        key = key_of(task)
     except WorkerCrashed as crash:
         return task.failed(f"The run was cut short: {crash}.", time.monotonic() - began)
     except (InputError, ProgramError) as error:
         return task.failed(str(error))
     except Exception as error:
         return task.failed(f"Flowcert failed with {error!r}. Please report this.")
-    if key_of(task) != task.key:  # Under this key, the result would be reused for other files.
+    if key != task.key:  # Under this key, the result would be reused for other files.
         return task.failed(
             "Its files changed during the run, or a worker has other files or another version of "
             "Flowcert. Make them the same, and run again."
         )
     found = result.counterexample
     witness = {"input": list(found.input), "output": list(found.output)} if found else None
-    verdict = result.verdict.value
-    return Entry(*task.instance.names, verdict, result.seconds, result.reason, witness, task.key)
+    margin = min((each.lower for each in result.margins), default=math.inf)
+    return InstanceResult(
+        *task.instance.names,
+        result.verdict.value,
+        result.seconds,
+        result.reason,
+        witness,
+        task.key,
+        task.certifier.name,
+        margin if result.guaranteed and math.isfinite(margin) else None,
+    )
 
 
 def _decide(task: Task) -> Result:

@@ -20,10 +20,14 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?![\d'])", re
 
 @dataclass(frozen=True)
 class Line:
-    """A row's cells, without the space around each or the empty ones at the end."""
+    """A row's cells, without the space around each or the empty ones at the end.
+
+    `width` counts those too.
+    """
 
     number: int
     cells: list[str]
+    width: int = 0
 
 
 class Sheet:
@@ -40,10 +44,12 @@ class Sheet:
         try:
             for row in reader:
                 cells = [cell.strip() for cell in row]
+                if self.delimiter == " " and cells[:1] == ["#"]:  # As numpy writes a header.
+                    cells[:2] = ["".join(cells[:2])]
                 while cells and not cells[-1]:
                     cells.pop()
                 if cells and not (len(cells) == 1 and is_comment(cells[0])):
-                    yield Line(reader.line_num, cells)
+                    yield Line(reader.line_num, cells, len(row))
         except csv.Error as error:
             raise self.error(
                 reader.line_num, f"This is not CSV ({error}). Check the file."
@@ -60,10 +66,11 @@ class Sheet:
             for cell in map(plain_signs, line.cells) if "." in joined or "," in joined else ():
                 marks = re.findall(r"[.,]", cell) if is_numeric(cell) else []
                 if len(marks) > 1 and len(set(marks)) == 1:
-                    return "," if marks[0] == "." else "."
-                if marks and not _AMBIGUOUS.fullmatch(cell):
+                    if _GROUPED.match(cell):  # And no date.
+                        return "," if marks[0] == "." else "."
+                elif marks and not _AMBIGUOUS.fullmatch(cell):
                     return str(marks[-1])
-                if marks and (marks == [","] or self.delimiter == ";"):
+                elif marks and (marks == [","] or self.delimiter == ";"):
                     unclear = unclear or (line.number, cell)
         if unclear:
             raise self.error(

@@ -1,8 +1,7 @@
-"""Samples for a model, with their labels if there are any, from `.csv`, `.npy` or `.npz`."""
+"""Samples for a model, with their labels if there are any: the one reader of users' tables."""
 
-import math
-import re
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -11,244 +10,207 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowcert_engine.arrays import Floats, Indices
-from flowcert_engine.data.table_files import Grid, read_arrays, read_grid
+from flowcert_engine.data.arrays import in_layout, input_array, label_array, read_arrays
+from flowcert_engine.data.columns import Columns, choose_columns
+from flowcert_engine.data.grids import Grid, frame_grid, read_grid
+from flowcert_engine.data.images import folder_classes, image_files, read_images
+from flowcert_engine.data.schema import INDEX_NAMES, Schema
+from flowcert_engine.data.spreadsheet import Sheet
+from flowcert_engine.typography import name_key
 from flowcert_language.errors import InputError
+from flowcert_language.files import MEGABYTE
 
-LABEL_NAMES = ("label", "labels", "class", "target", "targets", "digit", "category", "ytrue")
-INDEX_NAMES = ("", "id", "ids", "idx", "index", "indices", "row", "sample", "unnamed0")
-# The usual names of the arrays in an archive. Where it has both, the test set comes first.
-INPUT_ARRAYS = ("xtest", "testx", "testimages", "x", "inputs", "images", "data", "features")
-LABEL_ARRAYS = ("ytest", "testy", "testlabels", "y", *LABEL_NAMES)
+# A path, an array, a DataFrame, a row of one, or a mapping from names to values.
+Source = Any
+# A categorical column has at most so many values, and enough rows to show that it has no others.
+MOST_CATEGORIES, ROWS_PER_CATEGORY = 10, 10
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`inputs` is [samples, width]. `decimal` tells that they were written as decimals."""
+    """`inputs` is [samples, width], and `labels` are positions among the model's classes.
+
+    `decimal` tells that the inputs were written as decimals. Images have their `files`.
+    """
 
     inputs: Floats
     labels: Indices | None = None
     names: tuple[str, ...] | None = None
     decimal: bool = False
+    columns: Columns | None = None
+    files: tuple[str, ...] = ()
+
+    def exact(self, value: float) -> Fraction:
+        """With 0.1 in a CSV file as one tenth."""
+        return Fraction(repr(float(value)) if self.decimal else value)
 
     def exact_row(self, sample: int) -> list[Fraction]:
-        """With 0.1 in a CSV file as one tenth."""
         row = self.inputs[sample].tolist()
-        exact = {value: Fraction(repr(value) if self.decimal else value) for value in set(row)}
+        exact = {value: self.exact(value) for value in set(row)}
         return [exact[value] for value in row]
+
+    def categories(self) -> dict[int, tuple[int, ...]]:
+        """The values of each input whose column holds only a few whole ones."""
+        most = min(MOST_CATEGORIES, len(self.inputs) // ROWS_PER_CATEGORY)
+        whole = np.flatnonzero((self.inputs % 1 == 0).all(axis=0)).tolist()
+        found = {i: np.unique(self.inputs[:, i]) for i in whole}
+        return {
+            i: tuple(map(int, values)) for i, values in found.items() if 1 < len(values) <= most
+        }
+
+
+def is_named(source: Source) -> bool:
+    return hasattr(source, "columns") or hasattr(source, "keys")
 
 
 def read_table(
-    path: Path,
-    shape: int | tuple[int, ...],
+    source: Source,
+    schema: Schema,
     label_column: str | None = None,
-    classes: int | None = None,
     labelled: bool = True,
+    finite: bool = True,
 ) -> Table:
-    """`shape` is that of the model's input, or its size.
+    """`label_column` is a name, a number from 1, `first` or `last`.
 
-    One column more than the model has inputs is the label. `label_column` is its name, its number
-    from 1, `first` or `last`; without it, the header or the values must leave no doubt.
-    Unless `labelled`, the labels are dropped unread.
+    Unless `labelled`, labels are dropped unread. Unless `finite`, an input may be NaN.
     """
-    shape = (shape,) if isinstance(shape, int) else shape
-    width, arrays = math.prod(shape), read_arrays(path)
+    labelled = labelled and bool(schema.classes)
+    if is_named(source):
+        return _from_grid(frame_grid(source), schema, label_column, labelled, finite)
+    if isinstance(source, Path) and source.is_dir():
+        return _from_folder(source, schema, labelled)
+    arrays = read_arrays(source) if isinstance(source, Path) else {"x": source}
     if arrays is None:
-        return _from_grid(path, read_grid(path, width), width, label_column, classes, labelled)
-    name = _input_array(path, arrays, width)
-    array = _numbers(path, arrays.pop(name))
-    if array.size == width:
+        return _from_grid(read_grid(source, schema.width), schema, label_column, labelled, finite)
+    source = source if isinstance(source, Path) else "The array"
+    name = input_array(source, arrays, schema.width)
+    array = _numbers(source, arrays[name], finite)
+    if array.size == schema.width:
         array = array[None] if array.shape[:1] != (1,) or array.ndim == 1 else array
     elif array.ndim < 2:
-        array = array.reshape(-1, 1) if width == 1 else array.reshape(1, -1)
-    if array.ndim == 2 and not arrays:
-        return _from_grid(path, Grid(array), width, label_column, classes, labelled)
+        array = array.reshape(-1, 1) if schema.width == 1 else array.reshape(1, -1)
+    if array.ndim == 2 and len(arrays) == 1:
+        return _from_grid(Grid(str(source), array), schema, label_column, labelled, finite)
     if label_column:
-        raise InputError(f"{path} is not one table with columns. Leave out --label-column.")
-    inputs = _in_layout(path, array, shape)
-    labels = _label_array(path, arrays, name, len(inputs)) if labelled else None
-    return Table(inputs, None if labels is None else _labels(path, labels, classes))
+        raise InputError(f"{source} is not one table with columns. Leave out --label-column.")
+    label = label_array(arrays, name) if labelled else None
+    names, columns = tuple(schema.names or ()), Columns((f"array {name}",), label)
+    table = Table(in_layout(source, array, schema.shape), None, names or None, False, columns)
+    return (
+        _labelled(table, _array_labels(source, arrays[label], schema), source) if label else table
+    )
 
 
-def read_labels(path: Path, classes: int) -> Indices:
-    """Labels in a file of their own: one number or one one-hot row for each sample."""
-    arrays = read_arrays(path)
+def add_labels(table: Table, source: Source, schema: Schema) -> Table:
+    """Labels of their own: one, or one one-hot row, for each sample."""
+    title = str(source) if isinstance(source, Path) else "The array"
+    arrays = read_arrays(source) if isinstance(source, Path) else {"y": np.asarray(source)}
     if arrays is None:
-        grid = read_grid(path, 1)
-        values = grid.values[:, 1:] if _has_index(grid, 1) else grid.values
-        if len(values) == 1 and values.size != classes:  # All in one row, which is not one-hot.
-            return _labels(path, values.ravel(), classes)
-        return _labels(path, values, classes, grid.lines)
+        arrays = {"y": _label_cells(source, schema, len(table.inputs))}
     if len(arrays) != 1:
-        raise InputError(f"{path} has {len(arrays)} arrays. Save the labels alone, as .npy.")
-    return _labels(path, arrays.popitem()[1], classes)
+        raise InputError(f"{source} has {len(arrays)} arrays. Save the labels alone, as .npy.")
+    table = replace(table, columns=table.columns and replace(table.columns, label=title))
+    return _labelled(table, _array_labels(title, arrays.popitem()[1], schema), title)
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+def _labelled(table: Table, labels: Indices, source: object) -> Table:
+    if len(labels) != len(table.inputs):
+        raise InputError(
+            f"There are {len(table.inputs)} samples and {source} has {len(labels)} labels. "
+            "Give one for each."
+        )
+    return replace(table, labels=labels)
 
 
-def _numbers(path: Path, array: NDArray[Any]) -> Floats:
-    if array.dtype.kind not in "biuf" or not array.size:
-        raise InputError(f"{path} holds no numbers. Save the samples as a numeric array.")
-    with np.errstate(over="ignore"):
-        values = array.astype(np.float64)
-    if not np.isfinite(values).all():
-        place = list(map(int, np.argwhere(~np.isfinite(values))[0]))
-        raise InputError(f"{path} has NaN or infinity at index {place}. Remove that sample.")
+def _label_cells(path: Path, schema: Schema, count: int) -> NDArray[Any]:
+    rows = [line.cells for line in Sheet(path, 64 * MEGABYTE).lines()]
+    # pandas heads an unnamed column 0, which is also a label.
+    if rows[1:] and (
+        schema.class_of(rows[0][-1]) < 0
+        or (len(rows) == count + 1 and rows[0] in (["0"], ["", "0"]))
+    ):
+        indexed = len(rows[0]) > 1 and name_key(rows[0][0]) in INDEX_NAMES
+        rows = [row[indexed:] for row in rows[1:]]
+    if len(set(map(len, rows))) != 1:
+        raise InputError(f"{path} needs as many cells in each row. Give one label on each line.")
+    return np.array(rows[0] if len(rows) == 1 and count > 1 else rows)
+
+
+def _numbers(source: object, given: Any, finite: bool) -> Floats:
+    try:
+        with np.errstate(over="ignore"):
+            values = np.asarray(given).astype(
+                np.float64, casting="same_kind" if finite else "unsafe"
+            )
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if not values.size:
+        raise InputError(f"{source} holds no numbers. Give the samples as a numeric array.")
+    for place in np.argwhere(~np.isfinite(values))[:1].tolist() if finite else ():
+        raise InputError(f"{source} has NaN or infinity at index {place}. Remove that sample.")
     return values
 
 
-def _input_array(path: Path, arrays: dict[str, NDArray[Any]], width: int) -> str:
-    keys = {_key(name): name for name in arrays}
-    fitting = [name for name, x in arrays.items() if width in (x.size, math.prod(x.shape[1:]))]
-    named = [keys[key] for key in INPUT_ARRAYS if key in keys][:1]
-    for candidates in (list(arrays), named, fitting):
-        if len(candidates) == 1:
-            return candidates[0]
-    listed = ", ".join(f"{name} {list(array.shape)}" for name, array in arrays.items())
-    raise InputError(
-        f"Cannot tell which array of {path} has the samples for a model of {width} inputs: "
-        f"{listed or 'it has none'}. Name the samples x and the labels y."
-    )
-
-
-def _label_array(
-    path: Path, arrays: dict[str, NDArray[Any]], inputs: str, count: int
-) -> NDArray[Any] | None:
-    is_test = "test" in _key(inputs)
-    keys = {_key(name): name for name in arrays if ("test" in _key(name)) == is_test}
-    names = [keys[key] for key in LABEL_ARRAYS if key in keys][:1]
-    others = [name for key, name in keys.items() if key not in INDEX_NAMES]
-    names = names or [name for name in others if arrays[name].shape[:1] == (count,)]
-    if len(names) != 1:
-        return None
-    labels = np.atleast_1d(arrays[names[0]])
-    if len(labels) != count:
-        raise InputError(f"{path} has {count} samples and {len(labels)} labels. Give one for each.")
-    return labels
-
-
-def _in_layout(path: Path, array: Floats, shape: tuple[int, ...]) -> Floats:
-    """Images with their channels at the other end are turned to the model's order."""
-    saved, wanted = ([size for size in each if size != 1] for each in (array.shape[1:], shape))
-    flat = min(len(saved), len(wanted)) <= 1
-    if saved == wanted or (flat and math.prod(saved) == math.prod(wanted)):
-        return array.reshape(len(array), -1)
-    for order in ((2, 0, 1), (1, 2, 0)) if len(saved) == 3 else ():
-        if [saved[axis] for axis in order] == wanted:
-            images = array.reshape(-1, *saved).transpose(0, *(axis + 1 for axis in order))
-            return images.reshape(len(array), -1)
-    raise InputError(
-        f"{path} has samples of shape {list(array.shape[1:])}, and the model takes "
-        f"{list(shape)}. Check that they belong together."
-    )
-
-
 def _from_grid(
-    path: Path,
-    grid: Grid,
-    width: int,
-    label_column: str | None,
-    classes: int | None,
-    labelled: bool,
+    grid: Grid, schema: Schema, label_column: str | None, labelled: bool, finite: bool
 ) -> Table:
-    values, names = grid.values, grid.names
-    if values.size == width and len(values) > 1:  # One sample, as a column or as an image.
-        values, names = values.reshape(1, width), None
-    columns = list(range(values.shape[1]))
-    if names and _has_index(grid, width):
-        del columns[0]
-    if len(columns) not in (width, width + 1):
-        raise InputError(
-            f"{path} has {len(columns)} columns, and the model needs {width} and at most a label. "
-            "Check that they belong together."
-        )
-    named = [column for column in columns if names and _key(names[column]) in LABEL_NAMES]
-    labels = None
-    if len(columns) > width:
-        if label_column:
-            column = _chosen_column(path, label_column, names, columns)
-        else:
-            column = named[0] if len(named) == 1 else _evident_column(path, grid, columns, classes)
-        columns.remove(column)
-        labels = _labels(path, values[:, column], classes, grid.lines) if labelled else None
-    elif named or label_column:
-        raise InputError(
-            f"{path} has {width - 1} columns besides its label, and the model needs {width}. "
-            "Check that they belong together."
-        )
-    if names and {names[each] for each in columns} == {f"X_{i}" for i in range(width)}:
-        columns.sort(key=lambda column: int(names[column][2:]))
-    kept = tuple(names[column] for column in columns) if names else None
-    return Table(np.ascontiguousarray(values[:, columns]), labels, kept, grid.lines is not None)
-
-
-def _has_index(grid: Grid, width: int) -> bool:
-    """Whether a first column, beyond the `width` that is needed, only numbers the rows."""
-    if not grid.names or len(grid.names) <= width or _key(grid.names[0]) not in INDEX_NAMES:
-        return False
-    column = grid.values[:, 0]
-    return bool(_is_label(column, None).all()) and len(np.unique(column)) == len(column)
-
-
-def _chosen_column(
-    path: Path, choice: str, names: tuple[str, ...] | None, columns: list[int]
-) -> int:
-    known = {str(column + 1): column for column in columns}
-    known |= {"first": columns[0], "last": columns[-1]}
-    known |= {names[column]: column for column in columns if names and not names[column].isdigit()}
-    if choice not in known:
-        raise InputError(
-            f"{path} has no column {choice!r}. Give its name, its number from 1, first or last."
-        )
-    return known[choice]
-
-
-def _evident_column(path: Path, grid: Grid, columns: list[int], classes: int | None) -> int:
-    ends = (columns[0], columns[-1])
-    if grid.names and len(called_y := [c for c in ends if _key(grid.names[c]) == "y"]) == 1:
-        return called_y[0]
-    whole = [column for column in ends if _is_label(grid.values[:, column], None).all()]
-    # Classes numbered from 1 are a mistake to report, and no reason to take the other column.
-    possible = [c for c in whole if not classes or grid.values[:, c].max() <= classes]
-    if len(possible or whole) == 1:
-        return (possible or whole)[0]
-    doubt = (
-        "either the first or the last could be" if possible else "neither the first nor the last is"
-    )
-    raise InputError(
-        f"{path} has one column more than the model has inputs, and {doubt} the label. "
-        "Head that column `label`, or name it with --label-column."
-    )
-
-
-def _is_label(values: Floats, classes: int | None) -> NDArray[np.bool_]:
-    return np.asarray((values % 1 == 0) & (values >= 0) & (values < (classes or 2**31)))
-
-
-def _labels(
-    path: Path, array: NDArray[Any], classes: int | None, lines: list[int] | None = None
-) -> Indices:
-    if array.dtype.kind in "US" and all(x.isascii() and x.isdigit() for x in array.flat):
-        array = array.astype(np.float64)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"The labels in {path} are not numbers. Use each class's output, from 0.")
-    values = _numbers(path, np.atleast_1d(array))
-    values = values.reshape(len(values), -1)
-    if values.shape[1] > 1:
-        is_one_hot = np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()
-        if not is_one_hot or classes not in (None, values.shape[1]):
-            raise InputError(
-                f"{path} has {values.shape[1]} labels for a sample. "
-                "Give one, or a one-hot row with an entry for each output."
+    rows, count = grid.values.shape
+    if rows * count == schema.width and rows > 1 and (count == 1 or not grid.header):
+        grid.require_numbers(list(range(count)) if finite else [])
+        grid = Grid(grid.source, grid.values.reshape(1, -1), lines=grid.lines)  # One sample.
+    inputs, label, columns = choose_columns(grid, schema, label_column, labelled)
+    for i, values in schema.categories.items():
+        if any(isinstance(value, str) for value in values):
+            codes = Schema((), classes=list(map(str, values)))
+            grid.values[:, inputs[i]] = _positions(
+                grid.cells(inputs[i]), codes, grid.place, "value"
             )
-        values = values.argmax(axis=1).astype(np.float64)
-    values = values.ravel()
-    if len(wrong := np.flatnonzero(~_is_label(values, classes))):
-        place = f"{path}:{lines[wrong[0]]}" if lines else f"{path}, sample {wrong[0]}"
-        last = f" to {classes - 1}" if classes else ""
+    grid.require_numbers(inputs if finite or grid.lines else [])
+    labels = None
+    if labelled and label is not None:
+        labels = _positions(grid.cells(label), schema, grid.place)
+    names = schema.names or (columns.inputs if grid.header else None)
+    points = np.ascontiguousarray(grid.values[:, inputs])
+    return Table(points, labels, tuple(names) if names else None, bool(grid.lines), columns)
+
+
+def _from_folder(folder: Path, schema: Schema, labelled: bool) -> Table:
+    """The classes take turns, so that the first few samples have some of each."""
+    by_class = image_files(folder)
+    names = list(by_class)
+    positions = folder_classes(folder, names, schema) if labelled else [0] * len(names)
+    turns = sorted((k, c, path) for c, x in enumerate(names) for k, path in enumerate(by_class[x]))
+    paths = [path for _, _, path in turns]
+    labels = np.array([positions[c] for _, c, _ in turns]) if labelled else None
+    pairs = (f"{x} as {schema.classes[k]}" for x, k in zip(names[:12], positions, strict=False))
+    columns = Columns(("pixels",), f"the folder ({', '.join(pairs)})" if labelled else None)
+    files = tuple(path.relative_to(folder).as_posix() for path in paths)
+    return Table(read_images(folder, paths, schema), labels, None, False, columns, files)
+
+
+def _array_labels(source: object, array: NDArray[Any], schema: Schema) -> Indices:
+    rows = np.atleast_1d(array).reshape(len(np.atleast_1d(array)), -1)
+    if rows.shape[1] == 1:
+        cells = rows.ravel().astype(str if rows.dtype.kind == "S" else rows.dtype).tolist()
+        return _positions(cells, schema, lambda row: f"{source}, sample {row}")
+    ones = _positions(rows.ravel().tolist(), Schema((), classes=(0, 1)), lambda _: str(source))
+    ones = ones.reshape(rows.shape)
+    if rows.shape[1] != len(schema.classes) or (ones.sum(axis=1) != 1).any():
         raise InputError(
-            f"{place}: the label {values[wrong[0]]:g} is not the number of an output. "
-            f"Number the classes from 0{last}."
+            f"{source} has {rows.shape[1]} labels for a sample. "
+            "Give one, or a one-hot row with an entry for each output."
         )
-    return values.astype(np.intp)
+    return np.asarray(ones.argmax(axis=1))
+
+
+def _positions(
+    cells: Sequence[object], schema: Schema, place: Callable[[int], str], noun: str = "label"
+) -> Indices:
+    found = np.array([schema.class_of(cell) for cell in cells], np.intp)
+    for row in np.flatnonzero(found < 0)[:1].tolist():
+        known = ", ".join(map(str, schema.classes[:12])) + ", ..." * (len(schema.classes) > 12)
+        raise InputError(
+            f"{place(row)}: the {noun} {str(cells[row]).removesuffix('.0')[:40]!r} is not one of "
+            f"the model's: {known}. Use those."
+        )
+    return found

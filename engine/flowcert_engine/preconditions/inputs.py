@@ -5,14 +5,14 @@ import math
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from flowcert_engine.data.tables import Table, read_table
+from flowcert_engine.data.schema import Schema
+from flowcert_engine.data.tables import Source, Table, read_table
 from flowcert_engine.preconditions.text import printable
 from flowcert_engine.typography import plain_signs
 from flowcert_language.errors import InputError
@@ -33,25 +33,16 @@ class _Typed(Table):
         return list(self.written)
 
 
-def read_inputs(
-    given: str | Path | ArrayLike, shape: tuple[int, ...], folder: Path = Path()
-) -> Table:
-    """Inputs from typed numbers, a file in `folder` or an array."""
-    size = math.prod(shape)
+def read_inputs(given: Source, schema: Schema, folder: Path = Path()) -> Table:
+    """Inputs from typed numbers, a file in `folder`, an array or a DataFrame."""
     if isinstance(given, str | Path):
         path = folder / os.path.expanduser(given)  # noqa: PTH111
         typed = plain_signs(str(given)).translate(_BRACKETS).strip()
         listed = _NUMBERS.fullmatch(typed) or ("," in typed and not _is_file_name(path))
         if isinstance(given, str) and listed:
-            return _typed_input(typed, size)
-        return read_table(path, shape, labelled=False)
-    try:
-        points = np.asarray(given, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The input is not an array of numbers ({error}). Check it.") from None
-    if points.size != size and (points.ndim < 2 or math.prod(points.shape[1:]) != size):
-        raise InputError(f"The input has shape {points.shape}. Give {size} values for each input.")
-    return Table(points.reshape(-1, size))
+            return _typed_input(typed, schema.width)
+        return read_table(path, schema, labelled=False)
+    return read_table(given, schema, labelled=False, finite=False)
 
 
 def read_names(given: str | None) -> list[str] | None:
@@ -73,26 +64,6 @@ def names_for(given: Sequence[str] | None, size: int) -> tuple[str, ...]:
             "Give one for each, separated by commas."
         )
     return tuple(printable(name.strip()) or f"X_{i}" for i, name in enumerate(given or [""] * size))
-
-
-def in_order(table: Table, names: Sequence[str]) -> Table:
-    """A table whose header has these names in any order and case, with its columns in theirs."""
-    header = names_for(table.names or names, len(names))
-    if sorted(header) == sorted(names):
-        found, wanted = list(header), list(names)
-    else:
-        found, wanted = ([name.casefold() for name in each] for each in (header, names))
-    columns = {name: column for column, name in enumerate(found)}
-    if sorted(columns) == sorted(wanted):
-        ordered = table.inputs[:, [columns[name] for name in wanted]]
-        return replace(table, inputs=ordered, names=tuple(names))
-    for place, name in enumerate(wanted):
-        if name in columns and found[place] != name and names[place] != f"X_{place}":
-            raise InputError(
-                f"The header has {names[place]!r} in another place than input {place + 1}, where "
-                f"it has {header[place]!r}, and does not name every input once. Mend the header."
-            )
-    return table
 
 
 def _is_file_name(path: Path) -> bool:

@@ -3,15 +3,23 @@
 from collections.abc import Iterable
 from fractions import Fraction
 
+from flowcert_engine.arrays import Floats
+from flowcert_engine.network.graph import Network
+from flowcert_engine.properties.classes import class_head, class_heads, class_scores, wins
 from flowcert_engine.properties.condition import Condition
 from flowcert_engine.properties.property import Box, Property, Region, Row
 
 
-def winning_class(winner: int, outputs: int) -> Condition:
-    rivals = (other for other in range(outputs) if other != winner)
-    rows = (Row({}, {j: Fraction(1), winner: Fraction(-1)}, Fraction(0), True) for j in rivals)
-    text = f"Y_{winner} is the largest output" if outputs > 1 else "none (the path alone)"
-    return Condition(tuple((row,) for row in rows), text)
+def winning_class(network: Network, outputs: Floats) -> Condition:
+    """The class that wins at outputs[1, m] keeps winning."""
+    if not class_heads(network) and network.output_size == 1:
+        return Condition((), "none (the path alone)")
+    head = class_head(network)
+    winner = int(class_scores(head, outputs).argmax())
+    text = f"Y_{head.start + winner} is the largest output"
+    if head.labels or head.size == 1 or head.size < network.output_size:
+        text = f"class = {head.classes[winner]}"
+    return Condition(tuple((row,) for row in wins(head, winner)), text)
 
 
 def safe_side(stated: Property, region: Region, name: str) -> Condition:

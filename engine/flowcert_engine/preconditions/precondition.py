@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flowcert_engine.arrays import Floats, Indices
-from flowcert_engine.data.tables import Table
+from flowcert_engine.data.schema import Schema
+from flowcert_engine.data.tables import Table, is_named, read_table
 from flowcert_engine.numerics.rationals import Fractions
 from flowcert_engine.numerics.rounding import TINY
 from flowcert_engine.preconditions.regions.polytope import Polytope
@@ -33,8 +34,13 @@ class Precondition:
     def input_size(self) -> int:
         return len(self.names)
 
+    @property
+    def schema(self) -> Schema:
+        return Schema(self.input_shape, self.names)
+
     def contains(self, x: ArrayLike) -> bool:
         """Whether one input is a member, decided exactly. One with a NaN never is."""
+        x = self._by_name(x) if is_named(x) else x
         return bool(self.locate(np.asarray(x, float).reshape(1, -1))[0] >= 0)
 
     def __contains__(self, x: ArrayLike) -> bool:
@@ -42,7 +48,7 @@ class Precondition:
 
     def locate(self, inputs: ArrayLike) -> Indices:
         """For each of inputs[B, ...], the first region that it is in, or -1."""
-        points = np.asarray(inputs, float)
+        points = self._by_name(inputs) if is_named(inputs) else np.asarray(inputs, float)
         if points.ndim < 2 or np.prod(points.shape[1:]) != self.input_size:
             raise InputError(
                 f"The inputs have shape {points.shape}. Give {self.input_size} values for each."
@@ -58,6 +64,9 @@ class Precondition:
             for k in chosen[self.regions[first].on_edge(table.inputs[chosen])].tolist():
                 found[k] = self._first_with(np.array(table.exact_row(k)), first)
         return found
+
+    def _by_name(self, frame: object) -> Floats:
+        return read_table(frame, self.schema, labelled=False, finite=False).inputs
 
     def _first_with(self, point: Fractions, first: int) -> int:
         if self.regions[first].contains_exactly(point):

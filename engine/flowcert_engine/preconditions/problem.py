@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flowcert_engine.arrays import Floats
+from flowcert_engine.data.columns import Columns
+from flowcert_engine.data.schema import Schema
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.path import require_piecewise_linear
 from flowcert_engine.numerics.rationals import Fractions, to_fractions
-from flowcert_engine.preconditions.inputs import in_order, names_for, read_inputs
+from flowcert_engine.preconditions.inputs import names_for, read_inputs
 from flowcert_engine.preconditions.postconditions import (
     safe_side,
     winning_class,
@@ -42,7 +44,7 @@ class Problem:
     """`input` is the test input, and `box` the lower and upper ends of the inputs considered.
 
     Where the user gave numbers that floats only approach, `written` is the test input itself, and
-    `stated_box` is the box that `box` encloses.
+    `stated_box` is the box that `box` encloses. `columns` tells how a table was read.
     """
 
     network: Network
@@ -52,6 +54,7 @@ class Problem:
     names: tuple[str, ...]
     written: Fractions | None = None
     stated_box: Box | None = None
+    columns: Columns | None = None
 
     def precondition(self, regions: Iterable[Polytope | SignRegion]) -> Precondition:
         shape, outputs = self.network.input_shape, self.network.output_size
@@ -88,12 +91,13 @@ def load_problem(
     """
     network = model if isinstance(model, Network) else load_network(Path(model))
     require_piecewise_linear(network)
-    named, x, written = names_for(names, network.input_size), None, None
+    schema = Schema.of(network, names)
+    named, x, written, columns = names_for(schema.names, network.input_size), None, None, None
     if test_input is not None:
-        table = in_order(read_inputs(test_input, network.input_shape, folder), named)
+        table = read_inputs(test_input, schema, folder)
         x = _only_input(table.inputs, test_input)
         written = np.array(table.exact_row(0)) if table.decimal else None
-        named = names_for(names or table.names, network.input_size)
+        named, columns = names_for(schema.names or table.names, network.input_size), table.columns
     safe, stated_box = None, None
     if within is not None:
         stated = load_property(within)
@@ -110,7 +114,7 @@ def load_problem(
     texts = [post] if isinstance(post, str) else post or ["safe" if has_outputs else "winner"]
     postcondition = conjunction([_postcondition(text, network, named, x, safe) for text in texts])
     check_rows(postcondition.rows, network)
-    return Problem(network, x, postcondition, box, named, written, stated_box)
+    return Problem(network, x, postcondition, box, named, written, stated_box, columns)
 
 
 def _only_input(points: Floats, given: object) -> Floats:
@@ -165,7 +169,7 @@ def _postcondition(
         if x is None:
             raise InputError("The winning class is that of a test input. Give --input, or --post.")
         with np.errstate(over="ignore", invalid="ignore"):
-            return winning_class(int(evaluate(network, x[None]).argmax()), network.output_size)
+            return winning_class(network, evaluate(network, x[None]))
     classes = tuple(map(str, range(network.output_size))) if network.output_size > 1 else ()
     words = Vocabulary(names, ("",) * network.output_size, classes, network.softmax)
     return parse_condition(text, words, "postcondition")

@@ -46,12 +46,29 @@ class Region:
     cases: tuple[tuple[Row, ...], ...]
 
 
+@dataclass(frozen=True)
+class Tensor:
+    """As VNN-LIB 2.0 declares it. Its entries are the inputs or the outputs from `start` on."""
+
+    name: str
+    is_output: bool
+    start: int
+    shape: tuple[int, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Property:
-    """It holds if no region has an unsafe point. Only VNN-LIB 2.0 gives the tensors' shapes."""
+    """It holds if no region has an unsafe point. Only VNN-LIB 2.0 declares tensors."""
 
     input_size: int
     output_size: int
     regions: tuple[Region, ...]
-    input_tensors: tuple[tuple[int, ...], ...] = ()
-    output_tensors: tuple[tuple[int, ...], ...] = ()
+    tensors: tuple[Tensor, ...] = ()
+
+    @property
+    def input_tensors(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(each.shape for each in self.tensors if not each.is_output)
+
+    @property
+    def output_tensors(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(each.shape for each in self.tensors if each.is_output)

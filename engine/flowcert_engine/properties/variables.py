@@ -2,8 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
 
+from flowcert_engine.properties.property import Tensor
 from flowcert_engine.properties.syntax import Form, Malformed, quoted
 
 MOST_VARIABLES = 2**22
@@ -15,21 +15,16 @@ _SCALAR = re.compile(r"([XY])_(0|[1-9]\d{0,8})", re.ASCII)
 _INDEXED = re.compile(r"([^\s\[]+)\s*(?:\[\s*((?:\d{1,9}\s*,\s*)*\d{1,9})?\s*\])?", re.ASCII)
 
 
-@dataclass(frozen=True)
-class Tensor:
-    is_output: bool
-    start: int
-    shape: tuple[int, ...]
-
-
 class Variables:
     def __init__(self) -> None:
         self.sizes = [0, 0]  # Of the inputs and of the outputs.
         self._scalars: dict[str, Variable] = {}
         self._tensors: dict[str, Tensor] = {}
 
-    def shapes(self, is_output: bool) -> tuple[tuple[int, ...], ...]:
-        return tuple(each.shape for each in self._tensors.values() if each.is_output == is_output)
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        """The inputs, and then the outputs."""
+        return tuple(sorted(self._tensors.values(), key=lambda each: each.is_output))
 
     def input_name(self, number: int) -> str:
         """As the file writes it."""
@@ -95,7 +90,7 @@ class Variables:
                 "network over the reals. Declare it `real`.",
             )
         is_output, shape = form[0] == "declare-output", _integers(typed[2])
-        self._tensors[words[1]] = Tensor(is_output, self.sizes[is_output], shape)
+        self._tensors[words[1]] = Tensor(words[1], is_output, self.sizes[is_output], shape)
         self._grow(form, is_output, self.sizes[is_output] + math.prod(shape))
 
     def _grow(self, form: Form, is_output: bool, size: int) -> None:

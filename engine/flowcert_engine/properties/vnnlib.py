@@ -70,4 +70,4 @@ def _property(commands: list[Form]) -> Property:
             "Check that it is a whole VNN-LIB file.",
         )
     regions = regions_of(asserts, variables, formulas)
-    return Property(inputs, outputs, regions, variables.shapes(False), variables.shapes(True))
+    return Property(inputs, outputs, regions, variables.tensors)

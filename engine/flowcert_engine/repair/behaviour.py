@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from flowcert_engine.arrays import Floats
+from flowcert_engine.data.schema import Schema
 from flowcert_engine.data.tables import read_table
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.property import Box
@@ -29,8 +30,8 @@ class Inputs:
     drawn_from: str
 
 
-def inputs_from_table(path: Path, shape: tuple[int, ...], rng: np.random.Generator) -> Inputs:
-    rows = rng.permutation(np.unique(read_table(path, shape, labelled=False).inputs, axis=0))
+def inputs_from_table(path: Path, schema: Schema, rng: np.random.Generator) -> Inputs:
+    rows = rng.permutation(np.unique(read_table(path, schema, labelled=False).inputs, axis=0))
     if len(rows) < 2:
         raise InputError(f"{path} has one input, and some are held out to judge by. Add more rows.")
     count = max(1, round(HELD_OUT_SHARE * len(rows)))

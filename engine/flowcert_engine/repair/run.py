@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from flowcert_engine.certifier import load_certifier
+from flowcert_engine.data.schema import Schema
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
 from flowcert_engine.properties.fit import check_fits
@@ -54,7 +55,7 @@ def repair(
     _check_writable(output)
     original = graph.original
     if data:
-        inputs = behaviour.inputs_from_table(data, network.input_shape, rng)
+        inputs = behaviour.inputs_from_table(data, Schema.of(network), rng)
     else:
         boxes = [box for each in properties.items() for box in _boxes(*each)]
         stated = _boxes(domain, _load_for(network, domain)) if domain else []

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Self
 
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.replay import Replay
+from flowcert_engine.network.source import Model
 from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.property import Property
 from flowcert_engine.runtime.analyzer import Analyzer
@@ -26,7 +26,7 @@ from flowcert_language.soundness.service import Prover
 from flowcert_language.workers import WorkerCrashed
 
 
-def runner(model: Path) -> Run:
+def runner(model: Model) -> Run:
     """Runs a model in onnxruntime, which starts only if there is a suspect to confirm."""
     replay = cache(lambda: Replay(model))
     return lambda x: replay().run(x)
@@ -46,7 +46,7 @@ class Verifier:
         self._analyzers = Analyzers(certifier, network)
 
     @classmethod
-    def for_model(cls, certifier: Certifier, model: Path, proofs: Proofs | None = None) -> Self:
+    def for_model(cls, certifier: Certifier, model: Model, proofs: Proofs | None = None) -> Self:
         return cls(certifier, load_network(model), runner(model), proofs)
 
     def prove(self, property: Property, prover: Prover) -> None:

@@ -12,7 +12,7 @@ from flowcert_cli.terminal import print_json, print_wrapped
 from flowcert_language.files import refuse_overwriting, write_atomically
 
 if TYPE_CHECKING:
-    from flowcert_engine.comparison import Entry
+    from flowcert_engine.comparison import CertifierPass
 
 
 def command(
@@ -51,7 +51,7 @@ def command(
         typer.echo(f"Wrote {plot}", err=True)
 
 
-def _entry_json(entry: "Entry") -> dict[str, Any]:
+def _entry_json(entry: "CertifierPass") -> dict[str, Any]:
     summary = {"mean_width": entry.mean_width, "unstable": entry.unstable}
     return (
         {"certifier": entry.certifier, "verdict": entry.verdict.value}
@@ -60,7 +60,7 @@ def _entry_json(entry: "Entry") -> dict[str, Any]:
     )
 
 
-def _print_table(entries: list["Entry"]) -> None:
+def _print_table(entries: list["CertifierPass"]) -> None:
     width = max(len("certifier"), *(len(entry.certifier) for entry in entries))
     row = f"{{:<{width}}}  {{:<11}} {{:>12}} {{:>9}} {{:>9}}".format
     print(row("certifier", "single pass", "output width", "unstable", "ms"))

@@ -28,11 +28,11 @@ def command(
     The exit status is 0 if all of them do, and 1 if any does not.
     """
     from flowcert_engine.preconditions.formats.stored import load_precondition
-    from flowcert_engine.preconditions.inputs import in_order, read_inputs
+    from flowcert_engine.preconditions.inputs import read_inputs
     from flowcert_engine.preconditions.report import refusal
 
     loaded = load_precondition(precondition)
-    table = in_order(read_inputs(inputs, loaded.input_shape), loaded.names)
+    table = read_inputs(inputs, loaded.schema)
     regions = loaded.locate_written(table).tolist()
     members = [region >= 0 for region in regions]
     if as_json:

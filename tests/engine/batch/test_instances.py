@@ -10,16 +10,20 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
 import psutil
 import pytest
 
 from flowcert_engine.batch import cluster
+from flowcert_engine.batch.competition import result_text
 from flowcert_engine.batch.instance_list import read_instances
 from flowcert_engine.batch.instances import run_instances
-from flowcert_engine.batch.journal import Journal
+from flowcert_engine.batch.journal import InstanceResult, Journal, load_results
 from flowcert_engine.batch.tasks import file_digest
 from flowcert_engine.certifier import load_certifier
 from flowcert_engine.network.replay import Replay
+from flowcert_engine.properties.vnnlib import parse_property
+from flowcert_engine.search.results import Counterexample, Result, Verdict
 from flowcert_language.errors import InputError
 from tests.engine.networks import write_dense, write_property
 
@@ -102,6 +106,44 @@ def test_a_changed_data_file_is_another_question(tmp_path):
     assert "" != before != file_digest(tmp_path / "residual_dynamo.onnx", True)
 
 
+def test_a_model_with_an_absent_data_file_is_decided_anew(folder):
+    listing(folder, HOLDS)
+    found = []
+    for weight in (1, 3):
+        model = onnx.load(write_dense(folder / "y.onnx", ([[weight]], [0])))
+        unused = model.graph.initializer.add(name="unused", data_type=1, dims=[1], data_location=1)
+        unused.external_data.add(key="location", value="absent.bin")
+        (folder / "y.onnx").write_bytes(model.SerializeToString())
+        found += verdicts(run(folder))
+    assert found == ["holds", "violated"]
+
+
+def test_results_of_the_first_release_open_whole_and_are_not_reused(folder):
+    stored = Path(__file__).with_name("version-1.results.jsonl")
+    results = Path(shutil.copy(stored, folder / "list.results.jsonl"))
+    records = [json.loads(line) for line in stored.read_text().splitlines()[1:]]
+    assert [each["verdict"] for each in records] == ["holds", "violated", "error"]
+    listing(folder, HOLDS)
+    assert run(folder).resumed == 0
+    *old, new = load_results(results)
+    assert old == [InstanceResult(**record) for record in records]
+    assert (new.certifier, new.margin) == ("interval", pytest.approx(1))
+
+
+def test_a_short_write_is_an_error(tmp_path):
+    resource = pytest.importorskip("resource")
+    journal, before = Journal(tmp_path / "r.jsonl"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    result = InstanceResult("m", "p", "holds", 1, "", None, "key")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (journal.path.stat().st_size + 20, before[1]))
+    try:
+        with pytest.raises(InputError, match="too large"):
+            journal.add(result)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    journal.add(result)
+    assert load_results(journal.path) == [result]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="sets the cores that a process may use")
 def test_a_killed_worker_loses_its_instance_and_an_interrupted_run_resumes(folder):
     path, results = (
@@ -134,7 +176,7 @@ def test_a_killed_worker_loses_its_instance_and_an_interrupted_run_resumes(folde
     assert run(folder).resumed == 2
 
 
-def test_a_cluster_survives_a_killed_worker(folder):
+def test_a_cluster_survives_a_killed_worker_and_stops_with_its_client(folder):
     distributed = pytest.importorskip("distributed")
     path = listing(folder, f"{HARD},2", HOLDS, VIOLATED)
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -149,6 +191,12 @@ def test_a_cluster_survives_a_killed_worker(folder):
             victim.kill()
             report = json.loads(process.communicate(timeout=200)[0])
         assert local.workers[0].pid != victim.pid
+        host = psutil.Process(local.workers[0].pid)
+        listing(folder, f"{HARD},1000")
+        with subprocess.Popen(command, cwd=folder) as process:
+            wait_for(host.children)
+            process.terminate()
+        wait_for(lambda: not host.children())
     assert [each["verdict"] for each in report["instances"]] == ["timeout", "holds", "violated"]
 
 
@@ -212,6 +260,16 @@ def test_a_list_as_people_save_it(tmp_path, text):
 def test_a_list_that_cannot_be_read(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_instances(listing(tmp_path, text))
+
+
+def test_a_witness_for_vnnlib_2_is_a_header_and_a_value_a_line():
+    stated = parse_property(
+        "(declare-network f (declare-input A real [1, 2]) (declare-output Y real []))"
+        "(assert (and (<= 0 A[0,0] 1) (<= 0 A[0,1] 1)))"
+    )
+    result = Result(Verdict.VIOLATED, 0, "", (Counterexample((0.5, 1e-7), (-2.0,), ""),))
+    lines = result_text(result, stated.tensors).splitlines()
+    assert lines == ["sat", "A real [1,2]", "0.5", "0.0000001", "Y real []", "-2.0"]
 
 
 def compete(folder, script, *arguments):

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import z3
 
@@ -69,7 +70,15 @@ def test_json_gives_back_the_same_precondition(tmp_path, kind):
     ],
 )
 def test_a_number_on_an_edge_is_judged_as_written(typed, region):
-    assert load_precondition(VERSION_1).locate_written(read_inputs(typed, (2,))) == [region]
+    guard = load_precondition(VERSION_1)
+    assert guard.locate_written(read_inputs(typed, guard.schema)) == [region]
+
+
+def test_a_guard_takes_a_data_frames_columns_by_name():
+    guard = load_precondition(VERSION_1)
+    frame = pd.DataFrame([[0.95, 1.9], [1.9, 0.95], [0.95, None]], columns=guard.names[::-1])
+    assert guard.locate(frame).tolist() == [-1, 0, -1]
+    assert frame.iloc[1] in guard and frame[:1] not in guard
 
 
 def places(value, path=()):

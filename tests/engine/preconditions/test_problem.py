@@ -3,7 +3,8 @@ from fractions import Fraction as F
 import numpy as np
 import pytest
 
-from flowcert_engine.preconditions.inputs import in_order, read_inputs, read_names
+from flowcert_engine.data.schema import Schema
+from flowcert_engine.preconditions.inputs import read_inputs, read_names
 from flowcert_engine.preconditions.problem import load_problem
 from flowcert_language.errors import InputError
 from tests.engine.networks import network_of, node, write_onnx, write_property
@@ -15,7 +16,7 @@ from tests.engine.preconditions.cases import PAPER, paper_problem
     ["-1.5,2", " -1.5, 2 ", "[\N{MINUS SIGN}1.5 2]", "(-3/2,2e0,)", "-1,5;2", "[[-1.5],[2]]"],
 )
 def test_an_input_as_people_type_it(text):
-    assert read_inputs(text, (1, 2)).inputs.tolist() == [[-1.5, 2]]
+    assert read_inputs(text, Schema((1, 2))).inputs.tolist() == [[-1.5, 2]]
 
 
 @pytest.mark.parametrize(
@@ -57,8 +58,14 @@ def test_a_header_puts_the_columns_in_the_order_of_the_names(tmp_path, header):
 
 def test_a_header_with_a_name_out_of_place_is_refused(tmp_path):
     (tmp_path / "x.csv").write_text("angle,velocity\n2,1\n")
-    with pytest.raises(InputError, match="'angle' in another place"):
-        in_order(read_inputs(tmp_path / "x.csv", (2,)), ["speed", "angle"])
+    with pytest.raises(InputError, match="one column for the input 'speed'"):
+        read_inputs(tmp_path / "x.csv", Schema((2,), ["speed", "angle"]))
+
+
+def test_an_extra_column_is_not_taken_for_a_label(tmp_path):
+    (tmp_path / "x.csv").write_text("speed,angle,weight\n1,2,0.5\n")
+    with pytest.raises(InputError, match="'weight'"):
+        paper_problem("x.csv", folder=tmp_path)
 
 
 def test_the_default_postcondition(tmp_path):

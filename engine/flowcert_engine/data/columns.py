@@ -1,0 +1,201 @@
+"""Which column is which input, and which is the label. Names decide, and a doubt is an error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowcert_engine.data.grids import Grid
+from flowcert_engine.data.schema import INDEX_NAMES, LABEL_NAMES, Schema
+from flowcert_engine.typography import name_key
+from flowcert_language.errors import InputError
+from flowcert_language.spelling import closest
+
+# In fewer rows, an input may look like labels by chance.
+TELLING_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The titles of the columns as they were taken, with the inputs in the model's order."""
+
+    inputs: tuple[str, ...]
+    label: str | None = None
+    ignored: tuple[str, ...] = ()
+    by_name: bool = False
+
+    def __str__(self) -> str:
+        order = "by name" if self.by_name else "by position"
+        ignored = f" Ignored: {_some(self.ignored)}." if self.ignored else ""
+        return f"Inputs, {order}: {_some(self.inputs)}. Label: {self.label or 'none'}.{ignored}"
+
+
+def choose_columns(
+    grid: Grid, schema: Schema, label_column: str | None, labelled: bool
+) -> tuple[list[int], int | None, Columns]:
+    """The inputs' columns and the label's. `labelled` tells that the job looks for labels."""
+    empty = [k for k in grid.texts if set(grid.cells(k)) == {""}]
+    columns = [k for k in range(grid.values.shape[1]) if k not in empty or _key(grid, k)]
+    named = _named_inputs(grid, schema.names)
+    others = [k for k in columns if k not in (named or ())]
+    if grid.header and (named or len(columns) > schema.width) and _is_index(grid, others):
+        del others[0]
+    label = _chosen(grid, label_column, others) if label_column else _marked(grid, schema, others)
+    if named is not None:
+        inputs, fitting = named, [k for k in others if _holds_labels(grid, schema, k)]
+        if label is None and labelled and fitting:
+            label = _only_one(grid, fitting if len(others) == 1 else [], others)
+    else:
+        inputs, label = _by_position(grid, schema, others, label, labelled)
+        named = _numbered_inputs(grid, inputs)
+        inputs = named or inputs
+    ignored = tuple(grid.title(k) for k in sorted({*columns} - {*inputs, label}))
+    title = None if label is None else grid.title(label)
+    return inputs, label, Columns(tuple(map(grid.title, inputs)), title, ignored, bool(named))
+
+
+def _key(grid: Grid, column: int) -> str:
+    return name_key(grid.header[column]) if grid.header else ""
+
+
+def _some(titles: Sequence[str]) -> str:
+    return ", ".join(titles if len(titles) <= 12 else [*titles[:3], "...", titles[-1]])
+
+
+def _named_inputs(grid: Grid, names: Sequence[str] | None) -> list[int] | None:
+    """Where the inputs and the columns both have names, each input must have its column."""
+    if not grid.header or not names or list(names) == [f"X_{i}" for i in range(len(names))]:
+        return None
+    places: dict[tuple[bool, str], list[int]] = {}
+    for k, title in enumerate(grid.header):
+        places.setdefault((True, title), []).append(k)
+        places.setdefault((False, name_key(title)), []).append(k)
+    found = [places.get((True, x)) or places.get((False, name_key(x)), []) for x in names]
+    if not any(found) and "X_0" in grid.header:
+        return None
+    taken = [k for each in found for k in each]
+    for name, each in zip(names, found, strict=True):
+        if len(each) != 1 or taken.count(each[0]) > 1:
+            near = closest(name, [x for k, x in enumerate(grid.header) if k not in taken])
+            raise InputError(
+                f"{grid.source} needs one column for the input {name!r}, and has "
+                f"{_some(grid.header)}. "
+                + (f"If {near!r} is meant, rename it." if near else "Mend the header.")
+            )
+    return taken
+
+
+def _numbered_inputs(grid: Grid, columns: list[int]) -> list[int] | None:
+    """Those headed X_0, X_1, ..., or 0, 1, ..., in that order."""
+    numbers = {_key(grid, k).removeprefix("x"): k for k in columns}
+    found = [numbers.get(str(i), -1) for i in range(len(columns))]
+    return None if -1 in found else found
+
+
+def _is_index(grid: Grid, columns: list[int]) -> bool:
+    """Whether the first column only tells the rows apart."""
+    if not columns or _key(grid, columns[0]) not in INDEX_NAMES:
+        return False
+    cells = grid.cells(columns[0])
+    return len(set(cells)) == len(cells) and all(isinstance(x, str) or x % 1 == 0 for x in cells)
+
+
+def _chosen(grid: Grid, choice: str, columns: list[int]) -> int:
+    known = {str(k + 1): k for k in columns}
+    known |= {"first": columns[0], "last": columns[-1]} if columns else {}
+    known |= {_key(grid, k): k for k in columns if not _key(grid, k).isdigit()}
+    known |= {grid.title(k): k for k in columns if not grid.title(k).isdigit()}
+    if (column := known.get(choice, known.get(name_key(choice)))) is None:
+        near = closest(choice, map(grid.title, columns))
+        raise InputError(
+            f"{grid.source} has no column {choice!r} for the label. "
+            + (
+                f"Did you mean {near!r}?"
+                if near
+                else "Give a name, a number from 1, first or last."
+            )
+        )
+    return column
+
+
+def _marked(grid: Grid, schema: Schema, columns: list[int]) -> int | None:
+    """The column that is headed as a label, or that holds the names of the model's classes."""
+    marked = [k for k in columns if _key(grid, k) in LABEL_NAMES]
+    texts = [k for k in columns if k in grid.texts and np.isnan(grid.values[:, k]).all()]
+    marked = marked or [k for k in texts if _holds_labels(grid, schema, k)]
+    return _only_one(grid, marked, marked) if marked else None
+
+
+def _holds_labels(grid: Grid, schema: Schema, column: int) -> bool:
+    """Half is enough: a wrong label is a fault to report, and no reason to take another column."""
+    return bool(np.mean([schema.class_of(cell) >= 0 for cell in grid.cells(column)]) >= 0.5)
+
+
+def _by_position(
+    grid: Grid, schema: Schema, columns: list[int], label: int | None, labelled: bool
+) -> tuple[list[int], int | None]:
+    if label is not None:  # Text cannot be an input, so a column of notes leaves no doubt.
+        notes = [k for k in grid.texts if np.isnan(grid.values[:, k]).all()]
+        columns = [k for k in columns if k != label]
+        columns = (
+            columns if len(columns) <= schema.width else [k for k in columns if k not in notes]
+        )
+    elif len(columns) == schema.width + 1:
+        label = _unmarked(grid, schema, columns, labelled)
+        columns = [k for k in columns if k != label]
+    elif len(columns) == schema.width and labelled and grid.lines and not grid.header:
+        _refuse_lost_column(grid, schema, columns)
+    if len(columns) != schema.width:
+        besides, titles = " besides its label" * (label is not None), list(map(grid.title, columns))
+        raise InputError(
+            f"{grid.source} has {len(columns)} columns{besides}, and the model needs {schema.width}"
+            + (
+                f". Keep only its inputs, of {_some(titles)}."
+                if grid.header
+                else ". Check the file."
+            )
+        )
+    return columns, label
+
+
+def _unmarked(grid: Grid, schema: Schema, columns: list[int], labelled: bool) -> int:
+    """The first or the last column, if it alone holds classes or is what the model predicts."""
+    ends = [columns[0], columns[-1]]
+    fitting = [k for k in ends if _key(grid, k) == "y"] or [
+        k for k in ends if _holds_labels(grid, schema, k) or _is_predicted(grid, schema, columns, k)
+    ]
+    is_expected = labelled and (not grid.header or fitting == ends[1:])
+    is_telling = len(grid.values) >= TELLING_ROWS or "y" in (_key(grid, k) for k in fitting)
+    return _only_one(grid, fitting if is_expected or is_telling else [], ends)
+
+
+@np.errstate(all="ignore")
+def _is_predicted(grid: Grid, schema: Schema, columns: list[int], target: int) -> bool:
+    """Whether a regressor, fed the other columns, comes nearer to this one than its mean does."""
+    rows = grid.values[:1000]
+    if schema.predict is None or schema.classes:
+        return False
+    y = schema.predict(rows[:, [k for k in columns if k != target]])
+    return bool(np.mean((y[:, 0] - rows[:, target]) ** 2) < np.var(rows[:, target]))
+
+
+def _only_one(grid: Grid, fitting: list[int], possible: list[int]) -> int:
+    if len(fitting) != 1:
+        titles = " or ".join(repr(grid.title(k)) for k in possible[:12])
+        raise InputError(
+            f"{grid.source} has more columns than the model has inputs, and {titles} could be the "
+            "label or an extra one. Head the label's column `label`, and remove an extra one."
+        )
+    return fitting[0]
+
+
+def _refuse_lost_column(grid: Grid, schema: Schema, columns: list[int]) -> None:
+    """Without a header, labels beside too few inputs would pass for an input."""
+    whole = [k for k in columns if (grid.values[:, k] % 1 == 0).all()]
+    if len(columns) > 1 and whole in (columns[:1], columns[-1:]):
+        cells = set(grid.cells(whole[0]))
+        if len(cells) > 1 and min(map(schema.class_of, cells)) >= 0:
+            raise InputError(
+                f"{grid.source}: {grid.title(whole[0])} could be an input, or labels beside one "
+                f"input too few for the model's {schema.width}. Give the columns a header."
+            )

@@ -1,0 +1,58 @@
+"""What a model expects of a table."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Self
+
+from flowcert_engine.arrays import Floats
+from flowcert_engine.data.spreadsheet import plain_number
+from flowcert_engine.network.evaluate import evaluate
+from flowcert_engine.network.graph import Network
+from flowcert_engine.network.signature import Head
+from flowcert_engine.properties.classes import class_heads
+from flowcert_language.errors import InputError
+
+LABEL_NAMES = ("label", "labels", "class", "target", "targets", "digit", "category", "ytrue")
+INDEX_NAMES = ("", "id", "ids", "idx", "index", "indices", "row", "sample", "unnamed0")
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """A regressor has no `classes`. An input with `categories` of text is a position in them."""
+
+    shape: tuple[int, ...]
+    names: Sequence[str] | None = None
+    classes: Sequence[int | str] = ()
+    categories: Mapping[int, Sequence[object]] = field(default_factory=dict)
+    predict: Callable[[Floats], Floats] | None = None
+
+    @classmethod
+    def of(
+        cls, network: Network, names: Sequence[str] | None = None, head: Head | None = None
+    ) -> Self:
+        heads = [head] if head else class_heads(network)
+        classes = heads[0].classes if len(heads) == 1 else ()
+        own, predict = network.input_names, partial(evaluate, network)
+        named = own if names is None else tuple(names)
+        if own and named and named != own and sorted(named) == sorted(own):
+            raise InputError("The names are the model's own in another order. Leave them out.")
+        return cls(network.input_shape, named, classes, network.categories, predict)
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    def class_of(self, label: object) -> int:
+        """The position of a label among the classes, or -1."""
+        text = str(label).strip()
+        if text not in self._positions and (number := plain_number(text, ".")):
+            text = str(float(number)).removesuffix(".0")  # numpy writes 1.000e+00.
+        return self._positions.get(text, self._positions.get(text.casefold(), -1))
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        exact = {str(label).removesuffix(".0"): k for k, label in enumerate(self.classes)}
+        truths = {"false": 0, "true": 1} if list(exact) == ["0", "1"] else {}
+        return truths | {label.casefold(): k for label, k in exact.items()} | exact
