@@ -139,6 +139,12 @@ class Lambda:
         return (self,)
 
     @property
+    def inputs(self) -> tuple[Node, ...]:
+        """A split's sides may read a single node more often than the body does."""
+        sides = self.split.sides if self.split and self.body.single else ()
+        return self.body, *self.captured, *sides
+
+    @property
     def is_tabular(self) -> bool:
         """Whether the body reads nothing but its first parameter and the step."""
         return depends_only_on(self.body, self.parameters[0])
@@ -177,7 +183,7 @@ def _lambdas(data: object) -> tuple[Lambda, ...]:
 
 
 def _inputs(args: tuple[Node, ...], data: object) -> tuple[Node, ...]:
-    return (*args, *(part for each in _lambdas(data) for part in (each.body, *each.captured)))
+    return (*args, *(part for each in _lambdas(data) for part in each.inputs))
 
 
 def readers_of(roots: Iterable[Node]) -> Counter[Node]:
@@ -250,10 +256,9 @@ class Builder:
     def _given(self, test: Node, holds: bool, node: Node, depth: int = ASSUMED_DEPTH) -> Node:
         """A branch without the conditionals that repeat its test, as inlined functions do.
 
-        One that makes symbols or choices stays whole, or a Lambda that captures it would make
-        them again.
+        A single one stays whole, or a Lambda that captures it would evaluate its parts again.
         """
-        if node.op is not Op.SELECT or not depth or node.fresh or Depends.CHOICE in node.free:
+        if node.op is not Op.SELECT or not depth or node.single:
             return node
         own, *branches = node.args
         if own is test:
@@ -307,7 +312,7 @@ class Builder:
             return self.node(Op.NEGATE, args[1])
         if op is Op.MULTIPLY and values[1] == -1:
             return self.node(Op.NEGATE, args[0])
-        if op is Op.NEGATE and args[0].op is Op.NEGATE and not args[0].fresh:
+        if op is Op.NEGATE and args[0].op is Op.NEGATE and not args[0].single:
             return args[0].args[0]
         return None
 

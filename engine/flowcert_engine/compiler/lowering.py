@@ -21,6 +21,12 @@ _CHAIN = 4
 Scope = Mapping[str, Node]
 
 
+def _captured(fixed: Sequence[Node]) -> tuple[Node, ...]:
+    """With the single items of literal lists, which a body reads without their list."""
+    lists = (each for each in fixed if each.op is Op.LIST)
+    return (*fixed, *(item for each in lists for item in each.args if item.single))
+
+
 class Lowering:
     """Lowers the expressions of one rule, or those of the shape."""
 
@@ -135,10 +141,13 @@ class Lowering:
         fixed = tuple(self.lower(each, scope) for each in callback.fixed)
         own = self._parameters(callback.function, callback.arity)
         parameters = own if self._mention_common(fixed) else self.common[: callback.arity]
-        return Lambda(parameters, self._inline(callback.function, fixed + parameters), fixed)
+        body = self._inline(callback.function, fixed + parameters)
+        return Lambda(parameters, body, _captured(fixed))
 
     def _term_lambda(self, callback: source.Callback, scope: Scope) -> Lambda:
         plain = self._lambda(callback, scope)
+        if plain.body.single and any(each.single for each in plain.captured):
+            return plain  # A table captures nothing, so it would evaluate those again.
         split = split_by_sign(self.build, plain.body, *plain.parameters)
         return Lambda(plain.parameters, plain.body, plain.captured, split)
 
@@ -152,10 +161,11 @@ class Lowering:
         if all(each.op is Op.LIST for each in lists):
             return self.build.node(Op.LIST, *map(apply, *(each.args for each in lists)))
         parameters = self._parameters(owner, len(lists))
-        function = Lambda(parameters, apply(*parameters), tuple(captured))
+        function = Lambda(parameters, apply(*parameters), _captured(captured))
         result = self.build.node(Op.EACH, *lists, data=function)
         along = all(each in self.along_fan_in for each in lists)
-        if along and not result.fresh and not self._mention_common(captured):
+        # This lowers the function a second time, so it must give the same result both times.
+        if along and not result.single and not self._mention_common(captured):
             self.along_fan_in[result] = apply(*(self.along_fan_in[each] for each in lists))
         return result
 

@@ -13,13 +13,12 @@ from flowcert_engine.arrays import Floats
 from flowcert_engine.compiler.ir import Node
 from flowcert_engine.runtime.blocks import Block, Sparse
 from flowcert_engine.runtime.forms import Accumulator, Form
-from flowcert_engine.runtime.frames import Frame
+from flowcert_engine.runtime.frames import Frame, Unbounded
 from flowcert_engine.runtime.mapping import chunks, map_terms, term_arguments
 from flowcert_engine.runtime.numbers import Number, all_finite
 from flowcert_engine.runtime.products import add_blocks
 from flowcert_engine.runtime.routes import STOPPED, Replacement, Route, Stage, plain, route_of
 from flowcert_engine.runtime.values import Value, merge
-from flowcert_language.errors import ProgramError
 from flowcert_language.limits import MAX_REPLACEMENTS
 
 # Rows go in chunks of about this many entries, to stay in cache, though no fewer rows than keep a
@@ -136,7 +135,7 @@ class _Walk:
             if rounds <= MAX_REPLACEMENTS:
                 picked.append((replacement, block))
             elif self.route.carries_error or block.explicit().values.any():
-                raise self._endless()
+                raise self._endless(block)
         return picked
 
     def _pick_terms(self) -> _Picked:
@@ -156,7 +155,7 @@ class _Walk:
                 if source in self.visits:
                     visits = add_blocks(visits, self.visits[source])
                 if visits.explicit().values.max() > MAX_REPLACEMENTS:
-                    raise self._endless()
+                    raise self._endless(chosen)
                 self.visits[source] = visits
         return picked
 
@@ -199,7 +198,15 @@ class _Walk:
         # After an overflow it could be anything.
         return Form(Number(value, None if all_finite(value) else value * 0), blocks)
 
-    def _endless(self) -> ProgramError:
+    def _endless(self, block: Block) -> Exception:
+        """It is the certifier's fault only if terms are surely left."""
+        terms, frame = block.explicit(), self.frame
+        if (lost := terms.row_any(~np.isfinite(terms.values))).any():
+            cause = "a coefficient overflowed in a traversal"
+            return Unbounded(frame.box[lost], f"at layer {frame.step.layer}, {cause}")
+        if frame.doubtful or not terms.values.any():
+            cause = "rounding hides whether a traversal ends"
+            return Unbounded(frame.box, f"at layer {frame.step.layer}, {cause}")
         return self.frame.error(
             f"this traversal replaces one neuron more than {MAX_REPLACEMENTS} times. "
             "Give it a stop, or replace each neuron by earlier ones.",

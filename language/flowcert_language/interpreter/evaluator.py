@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from fractions import Fraction
 from functools import reduce
+from itertools import count
 
 from flowcert_language import program as p
 from flowcert_language.errors import ProgramError
@@ -42,8 +43,10 @@ class Evaluator:
     """Free slopes take the values of `slopes` in the order of first use, then the last again.
 
     In the same way, each `free` lies a share of the way through its range. With no `shares`, it
-    takes its start.
+    takes its start. A traversal is cut short after `rounds`, if that is set.
     """
+
+    rounds: int | None = None
 
     def __init__(self, slopes: Sequence[Fraction] = (), shares: Sequence[Fraction] = ()) -> None:
         self._shares = shares
@@ -183,11 +186,14 @@ class Evaluator:
             for each in (node.priority, node.stop, node.replace)
         )
         visits: Counter[Variable] = Counter()
-        while going := [
-            term
-            for term in _terms(form)
-            if not (node.stop and self.apply(node.stop, stopping, *term))
-        ]:
+        for _ in count() if self.rounds is None else range(self.rounds):
+            going = [
+                term
+                for term in _terms(form)
+                if not (node.stop and self.apply(node.stop, stopping, *term))
+            ]
+            if not going:
+                break
             ranks = [v.number(self.apply(node.priority, ranking, *term)) for term in going]
             first = reduce(reals.smaller, ranks)
             picked = dict(t for t, rank in zip(going, ranks, strict=True) if not sign(rank - first))

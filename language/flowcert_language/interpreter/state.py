@@ -13,13 +13,15 @@ class State:
 
     Further neurons and the stored noise symbols are those that fields mention. `slopes` are the
     values of the free slopes in the order of first use; the last one stands for all later ones.
-    `shares`, from 0 to 1, likewise place each `free` in its range.
+    `shares`, from 0 to 1, likewise place each `free` in its range. With `rounds`, every traversal
+    stops after that many at the latest.
     """
 
     curr: Neuron
     operands: Mapping[str, Neuron | tuple[Neuron, ...]]
     slopes: tuple[Fraction, ...] = ()
     shares: tuple[Fraction, ...] = ()
+    rounds: int | None = None
 
     @property
     def scope(self) -> dict[str, Value]:

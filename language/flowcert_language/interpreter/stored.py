@@ -45,6 +45,7 @@ def state_to_json(state: State, *, forward: bool) -> dict[str, Any]:
         "scope": pack(state.scope),
         "slopes": pack(state.slopes),
         "shares": pack(state.shares),
+        "rounds": state.rounds,
     }
 
 
@@ -69,7 +70,8 @@ def state_from_json(data: dict[str, Any]) -> State:
             each.fields, each.metadata = unpack(entry["fields"]), unpack(entry["metadata"])
             each.layer, each.last_layer = entry["layer"], entry["last_layer"]
     scope = unpack(data["scope"])
-    return State(scope.pop("curr"), scope, unpack(data["slopes"]), unpack(data["shares"]))
+    choices = unpack(data["slopes"]), unpack(data["shares"]), data["rounds"]
+    return State(scope.pop("curr"), scope, *choices)
 
 
 def _build(kind: Any, parts: tuple[Any, ...]) -> Value:

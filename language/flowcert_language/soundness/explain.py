@@ -15,7 +15,7 @@ from flowcert_language.interpreter.values import Neuron
 from flowcert_language.soundness.findings import Attempt, Finding
 from flowcert_language.soundness.notation import Notation, show_apart, show_number
 from flowcert_language.soundness.verdicts import Counterexample, Fault
-from flowcert_language.spelling import quote
+from flowcert_language.spelling import count, quote
 from flowcert_language.walk import body_expressions, reachable
 
 LONGEST_HINT = 43
@@ -27,6 +27,9 @@ def explain(program: p.Program, rule: p.Rule, state: State, run: Attempt) -> Cou
     broken = finding.broken
     gap = _gap(broken) if broken else None
     summary, hint = writer.failure(finding, broken, gap) if broken else writer.halt(finding)
+    if state.rounds is not None:
+        when = f"after {count(state.rounds, 'round')}" if state.rounds else "at once"
+        summary += f" Here each traversal stops {when}: a rule must be sound wherever one stops."
     lineage = finding.blame.lineage()
     return Counterexample(
         fault=finding.fault,

@@ -52,7 +52,7 @@ class Attempt:
 
 def attempt(shape: p.Shape, rule: p.Rule, state: State) -> Attempt:
     tracer, curr = Tracer(state.slopes, state.shares), state.curr
-    old, fields = curr.fields, {}
+    old, fields, tracer.rounds = curr.fields, {}, state.rounds
     try:
         names = (each.name for each in shape.fields)
         fields = dict(zip(names, tracer.rule(rule.body, state.scope), strict=True))

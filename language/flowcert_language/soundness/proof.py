@@ -24,10 +24,14 @@ class Gap:
         return not self.answer.found
 
     @property
-    def is_inductive(self) -> bool:
-        """Whether the gap is in an invariant, or in what little one says of a traversal."""
+    def is_in_invariant(self) -> bool:
+        return self.obligation.claim in (Claim.ENTRY, Claim.STEP)
+
+    @property
+    def reads_traversal(self) -> bool:
+        """Whether the gap is in the use of a result of which only its invariant is known."""
         leaves = (each for each in self.answer.model if each.op == "unknown")
-        return self.obligation.claim in (Claim.ENTRY, Claim.STEP) or any(
+        return not self.is_in_invariant and any(
             subject.data == "traversal" for leaf in leaves for subject in leaf.args
         )
 

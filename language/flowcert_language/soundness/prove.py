@@ -7,7 +7,6 @@ from flowcert_language import program as p
 from flowcert_language.soundness.proof import Gap, Proof
 from flowcert_language.soundness.search import Search
 from flowcert_language.soundness.smt.solver import OutOfTime, Sink, Solver
-from flowcert_language.soundness.symbolic.obligations import Claim
 from flowcert_language.soundness.symbolic.values import Unsupported
 from flowcert_language.soundness.verdicts import RuleResult, Verdict
 
@@ -59,8 +58,7 @@ class _Case:
         return time.monotonic() < self.solver.deadline
 
     def new_search(self) -> Search:
-        suspect = self.gap.obligation if self.gap else None
-        return Search(self.program, self.rule, self.solver, suspect)
+        return Search(self.program, self.rule, self.solver, self.gap)
 
     def is_proved(self, query_seconds: float) -> bool:
         try:
@@ -78,7 +76,8 @@ class _Case:
 
     def undecided(self, search: Search) -> RuleResult:
         gap, verdict, reason = self.gap, Verdict.UNKNOWN, self.reason(search)
-        if search.cleared and (self.obstacle or (gap and not (gap.is_hard or gap.is_inductive))):
+        is_plain = gap and not (gap.is_hard or gap.is_in_invariant or gap.reads_traversal)
+        if search.cleared and (self.obstacle or is_plain):
             verdict = Verdict.BOUNDED
             width = f" up to fan-in {search.cleared}," if self.rule.operator.has_lists else ""
             reason += f"; no counterexample{width} with short expressions"
@@ -94,9 +93,9 @@ class _Case:
         statement = claim.value.format(self.program.source.excerpt(self.gap.obligation.span))
         if self.gap.is_hard:
             return f"the solver ran out of time to show that {statement}"
-        if claim in (Claim.ENTRY, Claim.STEP):
+        if self.gap.is_in_invariant:
             return f"no proof that {statement}, and no traversal was found to end outside it"
-        if self.gap.is_inductive:
+        if self.gap.reads_traversal:
             weak = f"a traversal's invariant is too weak to show that {statement}"
             return f"{weak}, or the rule makes wrong use of its result"
         if search.spurious:

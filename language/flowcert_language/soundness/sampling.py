@@ -5,8 +5,9 @@ conjunct that reads it fails. The first states are the smallest and the simplest
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 from itertools import count
 from random import Random
@@ -36,12 +37,18 @@ NEAR = (Fraction(1, 2), Fraction(9, 10), Fraction(11, 10), Fraction(2))
 
 
 def search(
-    program: p.Program, rule: p.Rule, seconds: float, seed: int = 0
+    program: p.Program,
+    rule: p.Rule,
+    seconds: float,
+    seed: int = 0,
+    rounds: Sequence[int | None] = (None,),
 ) -> Counterexample | None:
+    """Each state is tried with its traversals cut short after each of the `rounds`."""
     deadline = time.monotonic() + seconds
     for state in states(program, rule, seed):
-        if found := replay(program, rule, state):
-            return shrink(program, rule, found)
+        for each in rounds:
+            if found := replay(program, rule, replace(state, rounds=each)):
+                return shrink(program, rule, found)
         if time.monotonic() > deadline:
             break
     return None

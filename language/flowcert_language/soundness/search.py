@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from flowcert_language import program as p
 from flowcert_language.soundness import sampling
+from flowcert_language.soundness.proof import Gap
 from flowcert_language.soundness.shrink import shrink
 from flowcert_language.soundness.smt.solver import OutOfTime, Solver
-from flowcert_language.soundness.symbolic.obligations import Obligation
 from flowcert_language.soundness.symbolic.values import Unsupported
 from flowcert_language.soundness.unrolling import MAX_FAN_IN, WIDE, Unrolling, layouts
 from flowcert_language.soundness.verdicts import Counterexample
@@ -19,17 +19,24 @@ SAMPLING_SECONDS, LONG_SAMPLING_SECONDS, UNROLLING_SECONDS = 0.4, 1.0, 1.5
 class Search:
     """`suspect` is the obligation that has no general proof, if the prover got that far."""
 
-    def __init__(
-        self, program: p.Program, rule: p.Rule, solver: Solver, suspect: Obligation | None
-    ) -> None:
-        self._program, self._rule, self._solver, self.suspect = program, rule, solver, suspect
+    def __init__(self, program: p.Program, rule: p.Rule, solver: Solver, gap: Gap | None) -> None:
+        self._program, self._rule, self._solver = program, rule, solver
+        self.suspect = gap.obligation if gap else None
+        self._reads_traversal = bool(gap and gap.reads_traversal)
         self.spurious = False  # whether a model has failed to replay
         self.cleared = MAX_FAN_IN  # up to which there is no counterexample
 
     def run(self) -> Counterexample | None:
         """Small states for the suspect, then random ones, then small ones for the rest."""
+        if self._reads_traversal and (early := self._cut_short()):
+            return self._sample() or early
         found = self._unroll(others=False) or self._sample() or self._unroll(others=True)
         return found or self._further()
+
+    def _cut_short(self) -> Counterexample | None:
+        """The proof covers every stop, so a map must be sound for the terms that any leaves."""
+        seconds = min(SAMPLING_SECONDS, self._share())
+        return sampling.search(self._program, self._rule, seconds, rounds=(0, 1))
 
     def _further(self) -> Counterexample | None:
         """Wide states if the small ones are cleared, and else more random ones."""

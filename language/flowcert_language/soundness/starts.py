@@ -7,6 +7,7 @@ field also use the input's largest absolute value, as a bound on a magnitude mus
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 from math import floor
 from types import MappingProxyType
@@ -16,7 +17,7 @@ from flowcert_language.errors import ProgramError
 from flowcert_language.soundness.role_types import BoxStart, LinearStart, Start
 from flowcert_language.soundness.smt.facts import Facts
 from flowcert_language.soundness.smt.reasoner import Reasoner
-from flowcert_language.soundness.smt.solver import Answer, Solver
+from flowcert_language.soundness.smt.solver import Answer, OutOfTime, Solver
 from flowcert_language.soundness.symbolic import terms as t
 from flowcert_language.soundness.symbolic import values as v
 from flowcert_language.soundness.symbolic.evaluator import CURR, Scope
@@ -37,7 +38,6 @@ SYMBOL = t.unknown("input symbol", sort=Sort.NOISE)
 RADIUS = t.number(HALF) * (HIGH - LOW)
 SIZE = t.choose(ZERO <= LOW + HIGH, HIGH, ZERO - LOW)
 ACTUAL = t.number(HALF) * (LOW + HIGH) + RADIUS * v.value_of(SYMBOL)
-# Nothing may be left that mentions `curr`, or the check would assume that it meets the shape.
 AT_INPUT = MappingProxyType(
     {
         v.value_of(CURR): ACTUAL,
@@ -114,6 +114,8 @@ def input_starts(program: p.Program, solver: Solver) -> list[Start]:
 def _starts(program: p.Program, solver: Solver, sized: bool) -> list[Start]:
     shape = program.shape
     evaluator = General(shape, None, solver.check_time)
+    # This is the base of the induction, so no neuron is known to meet the shape: maybe none can.
+    unshaped = General(replace(shape, conjuncts=()), None, solver.check_time)
     templates = [_Template(each, sized) for each in shape.fields]
     fields = {each.field.name: each.value() for each in templates}
     at_input = t.substituter(AT_INPUT)
@@ -127,12 +129,14 @@ def _starts(program: p.Program, solver: Solver, sized: bool) -> list[Start]:
         if fit is None:
             break
         chosen = t.substituter({x: fit.constant(x) for each in templates for x in each.unknowns})
-        check = Reasoner(evaluator, solver).refute(LOW <= HIGH, chosen(condition), QUERY_SECONDS)
+        check = Reasoner(unshaped, solver).refute(LOW <= HIGH, chosen(condition), QUERY_SECONDS)
         if check.impossible:
             return [each.read(fit) for each in templates]
         low, high, symbol = (check.model.get(each, 0) for each in (LOW, HIGH, v.value_of(SYMBOL)))
         samples.append((low, high, symbol))
 
+    if sized and solver.timeouts:
+        raise OutOfTime
     for node, conjunct in zip(shape.conjuncts, conjuncts, strict=True):
         needs += [_at(each, conjunct) for each in samples]
         if _fit(solver, needs, []) is None:

@@ -27,7 +27,7 @@ def local_facts(leaf: Term) -> Iterator[Term]:
             yield (leaf >= ZERO) & ((square < ZERO) | t.equal(leaf * leaf, square))
         case "free", (lower, upper):
             yield (upper < lower) | ((lower <= leaf) & (leaf <= upper))
-        case "lp", (objective, feasible):
+        case "lp", (objective, feasible, *_):
             # The actual values are one point of the region, if they are feasible at all.
             yield feasible >> (leaf <= objective)
         case "unknown", _ if leaf.data == "free slope":

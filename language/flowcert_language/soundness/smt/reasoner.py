@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from flowcert_language import program as p
 from flowcert_language.soundness.smt import curves, sums
 from flowcert_language.soundness.smt.facts import Facts, count_of
 from flowcert_language.soundness.smt.solver import Answer, Outcome, Solver
@@ -15,6 +16,7 @@ from flowcert_language.soundness.symbolic.evaluator import CURR, Evaluator
 from flowcert_language.soundness.symbolic.operators import Operation
 from flowcert_language.soundness.symbolic.terms import TRUE, Sort, Term
 from flowcert_language.types import Scalar
+from flowcert_language.walk import reachable
 
 EFFORTS = 3
 MAX_NESTING = 3  # of sums within the terms of sums
@@ -45,7 +47,8 @@ class Reasoner:
         self._is_forward = result is not None
         self._guesses = sums.GoalLemmas(self._definitions)
         self._neurons: dict[Term, Term] = {}
-        self._lemmas: dict[object, list[Lemma]] = {}
+        # With each list, how many time-outs it has met, and so may lack a lemma for.
+        self._lemmas: dict[object, tuple[list[Lemma], int]] = {}
 
     def about(self, neuron: Term) -> Term:
         """Every neuron meets the shape, except for `curr` before its fields are set."""
@@ -53,9 +56,20 @@ class Reasoner:
             is_set = neuron != CURR or self._evaluator.curr_is_set
             value = v.value_of(neuron)
             definition = t.equal(value, self._definitions.get(value, value))
-            shape = self._evaluator.meets_shape(neuron) if is_set else TRUE
+            shape = self._evaluator.meets_shape(
+                neuron, nodes=self._assumed(neuron) if is_set else ()
+            )
             self._neurons[neuron] = shape & definition
         return self._neurons[neuron]
+
+    def _assumed(self, neuron: Term) -> list[p.Expr]:
+        """The conjuncts, but for those that name more neurons, of which they would hold in turn."""
+        endless = p.Traverse | p.Map if neuron.data == "variable" else p.Traverse
+        return [
+            node
+            for node in self._evaluator.shape.conjuncts
+            if not any(isinstance(each, endless) for each in reachable(node))
+        ]
 
     def refute(self, guard: Term, goal: Term, seconds: float, known: int = 0) -> Answer:
         """Looks for a way to meet `guard` and miss `goal`. If that is impossible, it is proved.
@@ -163,7 +177,10 @@ class Reasoner:
         candidates = list(dict.fromkeys(candidates))
         key = tuple(candidates), attempt.effort > 0, attempt.seconds
         if not candidates or key in self._lemmas:
-            return self._lemmas.get(key, [])
+            lemmas, timeouts = self._lemmas.get(key, ([], 0))
+            self._solver.timeouts += timeouts
+            return lemmas
+        before = self._solver.timeouts
         totals = dict.fromkeys(each for lemma in candidates for each, _ in lemma.factors)
         domain = next(iter(totals)).args[0]
         index = sums.any_index(domain, len(attempt.opened))
@@ -188,7 +205,7 @@ class Reasoner:
                 batches += [left] if left else []
             elif len(batch) > 1:
                 batches += [batch[::2], batch[1::2]]
-        self._lemmas[key] = lemmas
+        self._lemmas[key] = lemmas, self._solver.timeouts - before
         return lemmas
 
 

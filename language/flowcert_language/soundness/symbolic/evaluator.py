@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from flowcert_language import program as p
 from flowcert_language.soundness.symbolic import lists
@@ -36,16 +37,15 @@ class Scope:
         guard = self.guard & condition
         return Scope(self.variables, guard, self.indices, self.fields, self.spellings)
 
-    def spell(self, node: p.Expr) -> Spelling:
-        return Spelling(node, self.spellings)
+    def spell(self, node: p.Expr, turn: int = 0) -> Spelling:
+        return Spelling(node, self.spellings, turn)
 
     def spell_arguments(
-        self, function: p.Function, arguments: Sequence[p.Expr], within: p.Expr | None = None
+        self, function: p.Function, arguments: Sequence[p.Expr]
     ) -> dict[str, Spelling]:
-        """`within` is a built-in that calls the function, and supplies its other arguments."""
         pairs = zip(function.parameters, arguments, strict=False)
         spellings = {parameter.name: self.spell(argument) for parameter, argument in pairs}
-        host = self.spell(within) if within else self.spellings.get(WITHIN)
+        host = self.spellings.get(WITHIN)
         return {**spellings, WITHIN: host} if host else spellings
 
     def within(self, segment: Segment) -> "Scope":
@@ -173,10 +173,13 @@ class Evaluator(ABC):
     def partial(
         self, host: p.Expr, callback: p.Callback, fixed: list[Value], scope: Scope
     ) -> Function:
-        spellings = scope.spell_arguments(callback.function, callback.fixed, host)
-        return lambda inner, *supplied: self._call(
-            callback.function, [*fixed, *supplied[: callback.arity]], spellings, inner
-        )
+        spellings, turns = scope.spell_arguments(callback.function, callback.fixed), count()
+
+        def apply(inner: Scope, *supplied: Value) -> Value:
+            own = {**spellings, WITHIN: scope.spell(host, next(turns))}
+            return self._call(callback.function, [*fixed, *supplied[: callback.arity]], own, inner)
+
+        return apply
 
     def _free(self, node: p.Free, scope: Scope) -> Term:
         lower, upper = (v.scalar(self.evaluate(each, scope)) for each in (node.lower, node.upper))
@@ -319,20 +322,23 @@ class Evaluator(ABC):
         sign = ONE if node.sense == "minimize" else t.MINUS_ONE
         objective = v.linear(self.evaluate(node.objective, scope)).value
         feasible = lists.every(v.items(self.evaluate(node.constraints, scope)))
-        return sign * Term("lp", Sort.REAL, (sign * objective, feasible), scope.spell(node).digest)
+        inputs = sign * objective, feasible, *scope.indices
+        return sign * Term("lp", Sort.REAL, inputs, scope.spell(node).digest)
 
     def invariant(self, node: p.Traverse, expression: Linear, scope: Scope) -> Term:
         variables = {**scope.variables, **({node.variable: expression} if node.variable else {})}
         return v.scalar(self.evaluate(node.invariant, replace(scope, variables=variables)))
 
-    def conjuncts(self, scope: Scope) -> list[Term]:
-        """The shape condition of the scope's `curr`.
+    def conjuncts(self, scope: Scope, nodes: Sequence[p.Expr] | None = None) -> list[Term]:
+        """The shape condition of the scope's `curr`, or some `nodes` of it.
 
         Fresh symbols can make `x In z` true exactly when x is within the sum of their absolute
         coefficients of the rest of z. Each conjunct may choose its own, as none shares one.
         """
         formulas, chosen = [], set[Term]()
-        for node in self.shape.conjuncts:
+        for node in self.shape.conjuncts if nodes is None else nodes:
+            # No run computes the condition, so none of its results equals another by its spelling.
+            scope = replace(scope, spellings={WITHIN: Spelling(node, {}, next(self.lists.serials))})
             if isinstance(node, p.Binary) and node.symbol == "In":
                 point = v.linear(self.evaluate(node.left, scope))
                 zonotope = v.linear(self.evaluate(node.right, scope))
@@ -345,11 +351,16 @@ class Evaluator(ABC):
                 formulas.append(v.scalar(self.evaluate(node, scope)))
         return formulas
 
-    def meets_shape(self, neuron: Term, fields: Mapping[str, Value] | None = None) -> Term:
+    def meets_shape(
+        self,
+        neuron: Term,
+        fields: Mapping[str, Value] | None = None,
+        nodes: Sequence[p.Expr] | None = None,
+    ) -> Term:
         """That the condition can be evaluated for a neuron, and holds."""
         kept = self.obligations, self.assumptions
         self.obligations, self.assumptions = [], []
-        conjuncts = self.conjuncts(Scope({"curr": neuron}, fields=fields))
+        conjuncts = self.conjuncts(Scope({"curr": neuron}, fields=fields), nodes)
         defined = [each.guard >> each.goal for each in self.obligations]
         self.obligations, self.assumptions = kept
         return t.all_of((*defined, *conjuncts))

@@ -85,8 +85,8 @@ class General(Evaluator):
         if symbols == self.symbols and not any(isinstance(each, tuple) for each in arguments):
             inputs = tuple(map(_described, arguments))
         else:
-            inputs = (step, *scope.indices)
-        result = t.unknown("traversal", site, *inputs, sort=Sort.OTHER)
+            inputs = (step,)
+        result = t.unknown("traversal", site, *inputs, *scope.indices, sort=Sort.OTHER)
         fact = scope.guard >> self.invariant(node, v.block(result), scope)
         for index in reversed(scope.indices):
             fact = t.for_all(index, fact)
