@@ -1,5 +1,6 @@
 """Which column is which input, and which is the label. Names decide, and a doubt is an error."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -44,7 +45,7 @@ def choose_columns(
     if named is not None:
         inputs, fitting = named, [k for k in others if _holds_labels(grid, schema, k)]
         if label is None and labelled and fitting:
-            label = _only_one(grid, fitting if len(others) == 1 else [], others)
+            label = _only_one(grid, schema, fitting if len(others) == 1 else [], others)
     else:
         inputs, label = _by_position(grid, schema, others, label, labelled)
         named = _numbered_inputs(grid, inputs)
@@ -86,10 +87,20 @@ def _named_inputs(grid: Grid, names: Sequence[str] | None) -> list[int] | None:
 
 
 def _numbered_inputs(grid: Grid, columns: list[int]) -> list[int] | None:
-    """Those headed X_0, X_1, ..., or 0, 1, ..., in that order."""
-    numbers = {_key(grid, k).removeprefix("x"): k for k in columns}
-    found = [numbers.get(str(i), -1) for i in range(len(columns))]
-    return None if -1 in found else found
+    """Those headed X_0, X_1, ..., in that order. Other numbered names must be in order already."""
+    keys = [_key(grid, k) for k in columns]
+    stem = keys[0].rstrip("0123456789")
+    if not all(re.fullmatch(rf"{stem}[0-9]{{1,9}}", key) for key in keys):
+        return None
+    numbers = [int(key.removeprefix(stem)) for key in keys]
+    if stem in ("x", "") and sorted(numbers) == list(range(len(columns))):
+        return [k for _, k in sorted(zip(numbers, columns, strict=True))]
+    if numbers != sorted(numbers):
+        raise InputError(
+            f"{grid.source} has numbered columns out of order: {_some([*map(grid.title, columns)])}"
+            ". Put them in order, or head them X_0, X_1, ... as the model takes them."
+        )
+    return None
 
 
 def _is_index(grid: Grid, columns: list[int]) -> bool:
@@ -123,7 +134,7 @@ def _marked(grid: Grid, schema: Schema, columns: list[int]) -> int | None:
     marked = [k for k in columns if _key(grid, k) in LABEL_NAMES]
     texts = [k for k in columns if k in grid.texts and np.isnan(grid.values[:, k]).all()]
     marked = marked or [k for k in texts if _holds_labels(grid, schema, k)]
-    return _only_one(grid, marked, marked) if marked else None
+    return _only_one(grid, schema, marked, marked) if marked else None
 
 
 def _holds_labels(grid: Grid, schema: Schema, column: int) -> bool:
@@ -166,7 +177,7 @@ def _unmarked(grid: Grid, schema: Schema, columns: list[int], labelled: bool) ->
     ]
     is_expected = labelled and (not grid.header or fitting == ends[1:])
     is_telling = len(grid.values) >= TELLING_ROWS or "y" in (_key(grid, k) for k in fitting)
-    return _only_one(grid, fitting if is_expected or is_telling else [], ends)
+    return _only_one(grid, schema, fitting if is_expected or is_telling else [], ends)
 
 
 @np.errstate(all="ignore")
@@ -179,12 +190,13 @@ def _is_predicted(grid: Grid, schema: Schema, columns: list[int], target: int) -
     return bool(np.mean((y[:, 0] - rows[:, target]) ** 2) < np.var(rows[:, target]))
 
 
-def _only_one(grid: Grid, fitting: list[int], possible: list[int]) -> int:
+def _only_one(grid: Grid, schema: Schema, fitting: list[int], possible: list[int]) -> int:
     if len(fitting) != 1:
         titles = " or ".join(repr(grid.title(k)) for k in possible[:12])
+        classes = f" (its classes are {_some([*map(str, schema.classes)])})" * bool(schema.classes)
         raise InputError(
             f"{grid.source} has more columns than the model has inputs, and {titles} could be the "
-            "label or an extra one. Head the label's column `label`, and remove an extra one."
+            f"label or an extra one{classes}. Head the label's column `label`, or remove the extra."
         )
     return fitting[0]
 

@@ -80,6 +80,7 @@ def test_a_csv_as_people_save_it(csv, text):
         ("0,1,2,3\n5,6,7,1\n", "a sample or a header"),
         ("0.5,1.5,0\n0.5,2.5,2\n", "column 3 could be an input, or labels"),
         ("a,b,c,weight\n2,1.5,3,0.5\n", "'a' or 'weight' could be"),
+        ("px3,px2,px1,label\n" + ROWS, "out of order: px3, px2, px1"),
         ("a,b,c\n" + ROWS, "header has 3 cells"),
         ("a,sex,b,outcome\n0.5,f,0.5,0.25\n", "'a' or 'outcome'"),
         ("a,b,c,label,note\n1,2,3,0,x\n1,2,0,x\n", ":3: This row has 4 cells"),
