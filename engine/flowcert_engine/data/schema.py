@@ -1,6 +1,7 @@
 """What a model expects of a table."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -49,10 +50,14 @@ class Schema:
         text = str(label).strip()
         if text not in self._positions and (number := plain_number(text, ".")):
             text = str(float(number)).removesuffix(".0")  # numpy writes 1.000e+00.
-        return self._positions.get(text, self._positions.get(text.casefold(), -1))
+        return self._positions.get(text, self._positions.get(_folded(text), -1))
 
     @cached_property
     def _positions(self) -> dict[str, int]:
         exact = {str(label).removesuffix(".0"): k for k, label in enumerate(self.classes)}
         truths = {"false": 0, "true": 1} if list(exact) == ["0", "1"] else {}
-        return truths | {label.casefold(): k for label, k in exact.items()} | exact
+        return truths | {_folded(label): k for label, k in exact.items()} | exact
+
+
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold()

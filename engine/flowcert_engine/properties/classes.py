@@ -1,12 +1,15 @@
 """Which of a model's outputs are the scores of classes, and what it means for one to win."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from flowcert_engine.arrays import Floats
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.signature import Final, Head
 from flowcert_engine.properties.property import Row
-from flowcert_engine.properties.vocabulary import unknown_name
+from flowcert_engine.properties.vocabulary import Vocabulary, unknown_name
 from flowcert_language.errors import InputError
 from flowcert_language.spelling import listing
 
@@ -47,3 +50,24 @@ def class_scores(head: Head, outputs: Floats) -> Floats:
     scores = outputs[:, head.outputs]
     threshold = 0.5 if head.final is Final.SIGMOID else 0.0
     return scores if head.size > 1 else np.hstack([np.full_like(scores, threshold), scores])
+
+
+def vocabulary_of(
+    network: Network, names: Sequence[str] | None = None, head: str | None = None
+) -> Vocabulary:
+    """The model's own words. It has classes only where one head can hold them, or is named."""
+    inputs = names or network.input_names or [f"X_{i}" for i in range(network.input_size)]
+    outputs = [h.name if h.size == 1 else "" for h in network.heads for _ in h.outputs]
+    outputs = ["" if name in inputs else name for name in outputs] or [""] * network.output_size
+    words = Vocabulary(tuple(inputs), tuple(outputs))
+    if head is None and len(class_heads(network)) != 1:
+        return words
+    chosen = class_head(network, head)
+    if chosen.size == 1 and chosen.start + 1 < network.output_size:
+        return words  # A vocabulary takes two classes to share an output only if that is the last.
+    return replace(
+        words,
+        classes=tuple(map(str, chosen.classes)),
+        probabilities=chosen.final in (Final.SIGMOID, Final.SOFTMAX),
+        first_class=chosen.start,
+    )

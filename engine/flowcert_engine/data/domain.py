@@ -1,0 +1,161 @@
+"""A region and a property in the user's terms: a table's ranges, `--where` and `--post`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+
+from flowcert_engine.data.categories import encoded_categories, enumerated, split_by_category
+from flowcert_engine.data.columns import Columns
+from flowcert_engine.data.schema import Schema
+from flowcert_engine.data.tables import Source, Table, read_table
+from flowcert_engine.network.graph import Network
+from flowcert_engine.properties.classes import vocabulary_of
+from flowcert_engine.properties.condition import Clauses, Condition, conjunction
+from flowcert_engine.properties.fit import check_fits
+from flowcert_engine.properties.implied import has_no_input
+from flowcert_engine.properties.narrowing import Part, narrowed
+from flowcert_engine.properties.property import Box, Property, Region
+from flowcert_engine.properties.typed import parse_condition
+from flowcert_engine.properties.vnnlib import load_property
+from flowcert_engine.properties.vocabulary import (
+    Vocabulary,
+    pattern_of,
+    plain,
+    position_of,
+    unknown_name,
+)
+from flowcert_language.errors import InputError
+from flowcert_language.spelling import quote
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """What the user gave. The region is that of the `property` file or of the `domain` table."""
+
+    property: Path | None = None
+    domain: Source | None = None
+    where: Sequence[str] = ()
+    post: Sequence[str] = ()
+    names: Sequence[str] | None = None
+    label_column: str | None = None
+    head: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """Each region's cases hold what its box cannot express, and whatever a property file states.
+
+    An input with `categories` takes those values alone.
+    """
+
+    regions: tuple[Region, ...]
+    vocabulary: Vocabulary
+    categories: dict[int, tuple[int, ...]]
+    columns: Columns | None = None
+    where: str = ""
+
+
+def read_domain(terms: Terms, network: Network) -> Domain:
+    """It is never empty or unbounded."""
+    if terms.property is not None and terms.domain is not None:
+        raise InputError("PROPERTY and --domain each give the region. Leave out one of them.")
+    if terms.label_column and terms.domain is None:
+        raise InputError("--label-column is about a table, and there is none. Add --domain FILE.")
+    schema, table = Schema.of(network, terms.names), None
+    if terms.domain is not None:
+        table = read_table(terms.domain, schema, terms.label_column, labelled=False)
+    words = vocabulary_of(network, table.names if table else schema.names, terms.head)
+    if table and table.columns and table.columns.label and not words.classes:
+        words = _with_target(words, table.columns.label)
+    inputs = replace(words, outputs=(), classes=())
+    texts = [_with_positions(text, network, words.inputs) for text in terms.where]
+    where = conjunction([parse_condition(text, inputs, "--where") for text in texts])
+    categories = (table.categories() if table else {}) | encoded_categories(network)
+    starts = _starts(terms, network, table)
+    regions, taken = [], dict(categories)
+    for start, cases in starts:
+        for box, rows in narrowed(start, where.clauses, words.inputs):
+            own = tuple((*rows, *case) for case in cases)
+            regions += [Region(each, own) for each in split_by_category(box, categories)]
+            taken = {i: taken[i] for i in taken.keys() & enumerated(box, categories).keys()}
+    if not (found := tuple(region for region in regions if not has_no_input(region))):
+        raise _empty(where, [start for start, _ in starts], words.inputs, categories)
+    text = " and ".join(map(plain, terms.where))
+    return Domain(found, words, dict(sorted(taken.items())), table.columns if table else None, text)
+
+
+def read_postcondition(terms: Terms, domain: Domain) -> Condition:
+    if any(row.outputs for region in domain.regions for case in region.cases for row in case):
+        raise InputError(
+            f"{terms.property} and --post each say what the outputs must meet. Leave out one."
+        )
+    if not terms.post:
+        raise InputError('Nothing says what must hold. Add --post, as in --post "Y_0 < 300".')
+    return conjunction([parse_condition(x, domain.vocabulary, "postcondition") for x in terms.post])
+
+
+def property_on(domain: Domain, post: Condition | None, network: Network) -> Property:
+    """Unsafe where the postcondition fails. Without one, the regions' cases stand as they are."""
+    unsafe = post.unsafe_cases() if post else ((),)
+    regions = tuple(
+        replace(region, cases=tuple((*own, *case) for own in region.cases for case in unsafe))
+        for region in domain.regions
+    )
+    return Property(network.input_size, network.output_size, regions)
+
+
+def _starts(terms: Terms, network: Network, table: Table | None) -> list[tuple[Part, Clauses]]:
+    if terms.property is not None:
+        check_fits(stated := load_property(terms.property), network)
+        return [(Part.of(region.box), region.cases) for region in stated.regions]
+    if table is None:
+        values = encoded_categories(network).items()
+        return [(Part(*({i: Fraction(end(x)) for i, x in values} for end in (min, max))), ((),))]
+    ends = table.inputs.min(axis=0), table.inputs.max(axis=0)
+    return [(Part.of(Box(*(tuple(map(table.exact, side)) for side in ends))), ((),))]
+
+
+def _with_target(words: Vocabulary, title: str) -> Vocabulary:
+    """A regressor's one output also goes by the name of its column."""
+    is_name = len(words.outputs) == 1 and not re.fullmatch(r"column \d+", title)
+    return replace(words, outputs=(title,)) if is_name else words
+
+
+def _with_positions(text: str, network: Network, names: Sequence[str]) -> str:
+    """`colour = red` as a comparison with that value's position, which the input holds."""
+    for i, values in network.categories.items():
+        if isinstance(values[0], str):
+            labels = list(map(str, values))
+
+            def position(match: re.Match[str], labels: list[str] = labels) -> str:
+                if not match[2]:
+                    raise InputError(unknown_name(match[3], "value", labels))
+                return f"{match[1]}{position_of(match[2], labels)}"
+
+            name = pattern_of([names[i]])
+            text = re.sub(
+                rf"((?<!\w){name} ?[!=]?= ?)(?:({pattern_of(labels)})|(\S+))", position, plain(text)
+            )
+    return text
+
+
+def _empty(
+    where: Condition,
+    starts: Sequence[Part],
+    names: Sequence[str],
+    categories: dict[int, tuple[int, ...]],
+) -> InputError:
+    """With the ranges of the inputs that the condition speaks of."""
+    facts = []
+    for i in sorted({i for row in where.rows for i in row.inputs})[:6]:
+        if i in categories:
+            facts.append(f"{quote(names[i])} is one of {', '.join(map(str, categories[i]))}")
+        elif i in starts[0].lower:
+            low, high = min(x.lower[i] for x in starts), max(x.upper[i] for x in starts)
+            facts.append(f"{quote(names[i])} runs from {float(low):g} to {float(high):g}")
+    return InputError(
+        f"No input meets {where.text!r}{', where ' * bool(facts)}{' and '.join(facts)}, "
+        "so any model would pass. Check --where."
+    )
