@@ -13,10 +13,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from flowcert import certify
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.repair.results import RepairVerdict
 from flowcert_engine.repair.run import repair
-from flowcert_engine.search.decide import certify
 from flowcert_engine.search.results import Verdict
 
 # The normalised range of each input of ACAS Xu.
@@ -44,7 +44,7 @@ def measure(model: Path, broken: Path, kept: list[Path], output: Path) -> float 
     if result.verdict is not RepairVerdict.HOLDS or not result.change:
         print(line, flush=True)
         return None
-    verdicts = {certify("twoslope", output, each).verdict for each in (broken, *kept)}
+    verdicts = {certify("twoslope", output, each, timeout=None).verdict for each in (broken, *kept)}
     everywhere, alerts = agreements(model, output)
     met = verdicts == {Verdict.HOLDS} and seconds <= SECONDS
     met = met and everywhere >= AGREEMENT and alerts >= ALERT_AGREEMENT

@@ -10,8 +10,9 @@ from flowcert_language.errors import InputError
 from flowcert_language.files import write_atomically
 
 
-def write_example(folder: Path) -> Path:
+def write_example(folder: str | os.PathLike[str]) -> Path:
     """Copy the example into a folder, overwriting nothing, and return its certifier's path."""
+    folder = Path(folder)
     contents = dict(_contents(files("flowcert_example"), folder))
     missing = {path: data for path, data in contents.items() if not _has_content(path, data)}
     for path in missing:

@@ -8,7 +8,9 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from flowcert_cli.terminal import WIDTH, Status, finish, wrapped
+from flowcert.answers import wording_of
+from flowcert.reports import WIDTH, Status, wrapped
+from flowcert_cli.terminal import finish
 from flowcert_cli.usage import PlainCommand
 from flowcert_language.errors import InputError, ProgramError
 
@@ -67,7 +69,7 @@ def main() -> None:
     try:
         build_app()()
     except InputError as error:
-        _fail(str(error), Status.BAD_INPUT)
+        _fail(wording_of(error), Status.BAD_INPUT)
     except ProgramError as error:
         _fail(str(error), Status.FAILED)
     except MemoryError:

@@ -1,13 +1,39 @@
 """Arguments and options that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-CertifierArgument = Annotated[
-    str, typer.Argument(metavar="CERTIFIER", help="A .cf file, or a bundled name such as deeppoly.")
-]
-ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX model.")]
-PropertyArgument = Annotated[Path, typer.Argument(metavar="PROPERTY", help="A VNN-LIB property.")]
+from flowcert.arguments import starts_with_certifier
+from flowcert_language.errors import InputError
+from flowcert_language.library import DEFAULT_CERTIFIER
+
+MEANINGS = {
+    "CERTIFIER": f"A .cf file, or a bundled name. The default is {DEFAULT_CERTIFIER}.",
+    "MODEL": "An ONNX model.",
+    "PROPERTY": "A VNN-LIB property.",
+}
+
+
+def operands(usage: str) -> Any:
+    """Several arguments as one list, since the first is optional. Help has each in `MEANINGS`."""
+    return typer.Argument(metavar=usage)
+
+
+def without_certifier(given: list[str], usage: str) -> tuple[str, list[str]]:
+    """The certifier, and the arguments that `usage` names, those in brackets being optional."""
+    names = usage.split()
+    named = starts_with_certifier(given, len(names))
+    certifier, rest = (given[0], given[1:]) if named else (DEFAULT_CERTIFIER, given)
+    if not sum("[" not in name for name in names) <= len(rest) <= len(names):
+        raise InputError(f"Give these arguments: [CERTIFIER] {usage}".rstrip())
+    return certifier, rest
+
+
+ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help=MEANINGS["MODEL"])]
+PropertyArgument = Annotated[Path, typer.Argument(metavar="PROPERTY", help=MEANINGS["PROPERTY"])]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+SinglePassOption = Annotated[
+    bool, typer.Option("--single-pass", help="Run the certifier once: no attack, no splitting.")
+]

@@ -1,91 +1,55 @@
-"""What every command shares: exit statuses, prose, JSON and progress."""
+"""What every command shares: showing progress and results, and the exit status."""
 
 import json
-import math
 import sys
-import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from enum import IntEnum
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
+from flowcert.answers import Answer, JobError
+from flowcert.reports import Status, as_text
+from flowcert.reports import as_json as data_of
+
 if TYPE_CHECKING:
-    from rich.console import Console
-
-WIDTH = 80
-
-
-class Status(IntEnum):
-    DONE = 0  # Proved, holds or done.
-    FAILED = 1  # An error in the program, refuted or violated.
-    BAD_INPUT = 2
-    UNDECIDED = 3
+    from flowcert.limits import Progress
 
 
 def finish(status: Status) -> NoReturn:
     raise typer.Exit(int(status))
 
 
-def _console() -> "Console":
-    """Standard error, on which users' text is never read as markup."""
-    from rich.console import Console
-
-    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-
-
-def wrapped(text: str) -> str:
-    """Prose folded to the width of a terminal, keeping its indentation. Paths stay whole."""
-    return "\n".join(
-        textwrap.fill(
-            line,
-            WIDTH,
-            subsequent_indent=line[: len(line) - len(line.lstrip())],
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for line in text.split("\n")
-    )
+def run(job: "Callable[[Progress], Answer]", as_json: bool) -> NoReturn:
+    """Do a job under a progress bar, print its result, and exit with its status."""
+    try:
+        with progress_bar() as progress:
+            answer = job(progress)
+    except JobError as error:
+        if error.answer is not None:
+            show(error.answer, as_json)
+        raise
+    finish(show(answer, as_json))
 
 
-def print_wrapped(text: str) -> None:
-    print(wrapped(text))
-
-
-def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(_finite(result), allow_nan=False))
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no infinity, so a side with no bound is null."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def show(answer: Answer, as_json: bool) -> Status:
+    report = answer.report()
+    print(json.dumps(data_of(report), allow_nan=False) if as_json else as_text(report), flush=True)
+    for path in answer.written:
+        print(f"Wrote {path}", file=sys.stderr)
+    return report.status
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """A function that shows the share done, from 0 to 1, where standard error is a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda share: None
-        return
-    from rich.progress import Progress
-
-    with Progress(console=_console(), transient=True) as bar:
-        task = bar.add_task(label, total=1)
-        yield lambda share: bar.update(task, completed=share)
-
-
-@contextmanager
-def status_line() -> Iterator[Callable[[str], None]]:
-    """A function that shows the current step, where standard error is a terminal."""
+def progress_bar() -> "Iterator[Progress]":
+    """Shows each step and its share done, where standard error is a terminal."""
     if not sys.stderr.isatty():
         yield lambda step: None
         return
-    from rich.text import Text
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    with _console().status("") as status:
-        yield lambda step: status.update(Text(step))
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda step: bar.update(task, description=step.text, completed=step.share)

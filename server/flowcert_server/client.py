@@ -7,15 +7,14 @@ and a file picker. Any other gets the same content through standard messages.
 import uuid
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 
+from flowcert.reports import Report, Tone, as_message, as_panel
 from flowcert_language.errors import InputError
 from flowcert_server.documents import Document
-from flowcert_server.reports import Report, Tone, as_text
 from flowcert_server.server import Server
 
 MOST_CHOICES = 20
@@ -26,12 +25,12 @@ def show_report(server: Server, document: Document, report: Report) -> None:
     if server.graphical:
         # A file that is closed and opened again counts its versions afresh.
         version = document.version if current else None
-        shown = {"uri": document.uri, "version": version, "report": asdict(report)}
+        shown = {"uri": document.uri, "version": version, "report": as_panel(report)}
         server.protocol.notify("flowcert/report", shown)
         return
     outdated = "" if current else "Out of date: the file has since changed.\n"
     kind = lsp.MessageType.Info if report.tone is Tone.GOOD else lsp.MessageType.Warning
-    server.tell(outdated + as_text(report), kind)
+    server.tell(outdated + as_message(report), kind)
 
 
 async def ask(server: Server, question: str, answers: Sequence[str]) -> str | None:

@@ -54,7 +54,7 @@ def test_without_proving_only_the_text_is_checked(flowcert):
 def test_a_plain_check_loads_neither_numpy_nor_onnx(flowcert):
     done = flowcert("check", BROKEN, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "flowcert_cli.checking" in loaded
+    assert "flowcert_engine.checking" in loaded
     assert not loaded & {"numpy", "onnx"}
 
 

@@ -1,4 +1,4 @@
-/** What the server adds to LSP for a client that asks for it. See flowcert_server/reports.py. */
+/** What the server adds to LSP for a client that asks for it. See reports/panel.py in the engine. */
 
 /** Worst first. */
 export const RULE_STATES = [

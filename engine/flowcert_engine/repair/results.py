@@ -50,26 +50,3 @@ class Repair:
     output: Path | None = None
     change: Change | None = None
     agreement: Agreement | None = None
-
-
-def describe(repair: Repair) -> list[str]:
-    """The report below the verdict, in plain words."""
-    change, agreement = repair.change, repair.agreement
-    if not change or not agreement:
-        return [repair.reason, "Nothing was written."]
-    lines = [repair.reason, f"Wrote {repair.output}."]
-    if not change.changed:
-        return lines
-    lines += [
-        f"Changed {change.changed:,} of {change.total:,} weights, in {', '.join(change.layers)}: "
-        f"by at most {change.largest:.3g}, and by {100 * change.relative:.3g}% in L2 norm.",
-        f"On {agreement.inputs:,} unused inputs from {agreement.drawn_from}:",
-        f"  outputs moved by {agreement.mean_difference:.3g} on average, "
-        f"and by at most {agreement.largest_difference:.3g}",
-    ]
-    shares = {"largest": agreement.same_largest, "smallest": agreement.same_smallest}
-    return lines + [
-        f"  the {which} output is the same one on {share:.2%}"
-        for which, share in shares.items()
-        if share is not None
-    ]

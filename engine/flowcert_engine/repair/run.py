@@ -24,7 +24,7 @@ from flowcert_engine.repair.results import Repair, RepairVerdict
 from flowcert_engine.search.goal import is_empty
 from flowcert_language.errors import InputError
 from flowcert_language.files import refuse_overwriting, write_atomically
-from flowcert_language.library import certifier_path
+from flowcert_language.library import DEFAULT_CERTIFIER, certifier_path
 
 
 def repair(
@@ -35,7 +35,7 @@ def repair(
     keep: Sequence[Path] = (),
     data: Path | None = None,
     domain: Path | None = None,
-    certifier: str = "twoslope",
+    certifier: str = DEFAULT_CERTIFIER,
     timeout: float = 300,
     seed: int = 0,
     progress: Callable[[str], None] | None = None,

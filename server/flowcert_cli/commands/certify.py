@@ -1,35 +1,26 @@
 """`flowcert certify`"""
 
 import math
-from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
+import flowcert
+from flowcert.defaults import SAMPLE_SECONDS, SEARCH_SECONDS
 from flowcert_cli import data_options
-from flowcert_cli.arguments import CertifierArgument, JsonOption
-from flowcert_cli.places import placing_faults
-from flowcert_cli.terminal import Status, finish, print_json, progress_bar
+from flowcert_cli.arguments import (
+    JsonOption,
+    SinglePassOption,
+    operands,
+    without_certifier,
+)
+from flowcert_cli.terminal import run
 from flowcert_language.errors import InputError
-
-if TYPE_CHECKING:
-    from flowcert_engine.batch.samples import DataSet
-
-SEARCH_SECONDS = 300.0
-SAMPLE_SECONDS = 10.0
-
-SinglePassOption = Annotated[
-    bool, typer.Option("--single-pass", help="Run the certifier once: no attack, no splitting.")
-]
 
 
 def command(
-    certifier: CertifierArgument,
-    model: Annotated[Path | None, typer.Argument(metavar="MODEL", help="An ONNX model.")] = None,
-    property: Annotated[
-        Path | None, typer.Argument(metavar="PROPERTY", help="A VNN-LIB property.")
-    ] = None,
+    given: Annotated[list[str] | None, operands("[CERTIFIER] [MODEL] [PROPERTY]")] = None,
     single_pass: SinglePassOption = False,
     timeout: Annotated[
         float | None,
@@ -74,113 +65,34 @@ def command(
     With --data and --epsilon it reports the robustness of a data set, and with --instances it runs
     a list. Both end with status 0 when they are done.
     """
-    check_timeout(timeout)
-    about_data = (epsilon, labels, label_column, valid_range, mean, std, limit)
-    if data is None and any(each is not None for each in about_data):
+    about_data: dict[str, Any] = {
+        "labels": labels,
+        "label_column": label_column,
+        "range": valid_range,
+        "mean": mean,
+        "std": std,
+        "limit": limit,
+        "epsilon": epsilon,
+    }
+    if data is None and any(each is not None for each in about_data.values()):
         raise InputError("An option describes a data set, and there is none. Add --data FILE.")
     if instances is None and (results or scheduler is not None):
         raise InputError("--results and --scheduler are for a list. Add --instances FILE.")
-    if model and property and not data and not instances:
-        finish(_one(certifier, model, property, single_pass, timeout, as_json))
-    if model and data and epsilon is not None and not property and not instances:
-        samples = data_options.data_set(data, labels, label_column, valid_range, mean, std, limit)
-        distance, seconds = data_options.number("--epsilon", epsilon), timeout or SAMPLE_SECONDS
-        finish(_data_set(certifier, model, samples, distance, single_pass, seconds, as_json))
-    if instances and not model and not data:
-        results = results or Path(f"{instances.stem}.results.jsonl")
-        finish(_list(certifier, instances, results, scheduler, single_pass, timeout, as_json))
+    usage = "" if instances else "[MODEL]" if data else "[MODEL] [PROPERTY]"
+    certifier, files = without_certifier(given or [], usage)
+    shared: dict[str, Any] = {"certifier": certifier, "single_pass": single_pass}
+    if timeout is not None:
+        shared["timeout"] = timeout
+    if instances and not data:
+        shared |= {"results": results, "scheduler": scheduler}
+        run(lambda bar: flowcert.certify_instances(instances, progress=bar, **shared), as_json)
+    if len(files) == 1 and data and epsilon is not None:
+        shared |= about_data
+        run(lambda bar: flowcert.certify_data(files[0], data, progress=bar, **shared), as_json)
+    if len(files) == 2:
+        shared.setdefault("timeout", math.inf if single_pass else SEARCH_SECONDS)
+        run(lambda bar: flowcert.certify(*files, progress=bar, **shared), as_json)
     raise InputError(
-        "After the certifier, give one of:\n"
+        "After any certifier, give one of:\n"
         "  MODEL PROPERTY\n  MODEL --data FILE --epsilon E\n  --instances FILE"
     )
-
-
-def check_timeout(timeout: float | None) -> None:
-    if timeout is not None and not timeout > 0:
-        raise InputError(f"--timeout is {timeout:g}. Give a number of seconds above 0.")
-
-
-def _one(
-    certifier: str,
-    model: Path,
-    property: Path,
-    single_pass: bool,
-    timeout: float | None,
-    as_json: bool,
-) -> Status:
-    from flowcert_cli.reports.verdicts import STATUSES, result_json, result_text
-    from flowcert_engine.search.decide import certify
-
-    if timeout is None:
-        timeout = math.inf if single_pass else SEARCH_SECONDS
-    with placing_faults(certifier), progress_bar("Shown safe") as progress:
-        result = certify(
-            certifier, model, property, single_pass=single_pass, timeout=timeout, progress=progress
-        )
-    if as_json:
-        print_json(result_json(result))
-    else:
-        print(result_text(result))
-    return STATUSES[result.verdict]
-
-
-def _data_set(
-    certifier: str,
-    model: Path,
-    data: "DataSet",
-    epsilon: Fraction,
-    single_pass: bool,
-    timeout: float,
-    as_json: bool,
-) -> Status:
-    from flowcert_cli.reports.batches import robustness_json, robustness_text
-    from flowcert_engine.batch.robustness import certify_data_set
-    from flowcert_engine.certifier import load_certifier
-
-    with placing_faults(certifier), progress_bar("Samples") as progress:
-        report = certify_data_set(
-            load_certifier(certifier),
-            model,
-            data,
-            epsilon,
-            single_pass=single_pass,
-            timeout=timeout,
-            progress=progress,
-        )
-    if as_json:
-        print_json(robustness_json(report, epsilon))
-    else:
-        print(robustness_text(report, epsilon))
-    return Status.UNDECIDED if report.doubt else Status.DONE
-
-
-def _list(
-    certifier: str,
-    instances: Path,
-    results: Path,
-    scheduler: str | None,
-    single_pass: bool,
-    timeout: float | None,
-    as_json: bool,
-) -> Status:
-    from flowcert_cli.reports.batches import instances_json, instances_text
-    from flowcert_engine.batch.instances import run_instances
-    from flowcert_engine.batch.journal import ERROR
-    from flowcert_engine.certifier import load_certifier
-
-    with placing_faults(certifier), progress_bar("Instances") as progress:
-        report = run_instances(
-            load_certifier(certifier),
-            instances,
-            results,
-            single_pass=single_pass,
-            timeout=timeout,
-            scheduler=scheduler,
-            progress=progress,
-        )
-    if as_json:
-        print_json(instances_json(report, results))
-    else:
-        print(instances_text(report, results))
-    failed = any(entry.verdict == ERROR for entry in report.entries)
-    return Status.BAD_INPUT if failed else Status.DONE

@@ -1,13 +1,18 @@
 """`flowcert check`"""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from flowcert_cli.arguments import JsonOption
-from flowcert_cli.terminal import finish, print_json
+import flowcert
+from flowcert.reports import as_text
+from flowcert_cli.arguments import (
+    JsonOption,
+)
+from flowcert_cli.terminal import finish, show
 
 
 def command(
@@ -45,18 +50,25 @@ def command(
     Exits with 0 if every rule is proved, 1 for an error or a refuted rule, 2 for an unreadable
     file, and 3 if a rule is undecided.
     """
-    from flowcert_cli.checking import Options, check_files, overall_status
-    from flowcert_cli.reports.checks import file_json, file_text, summary_text
 
-    options, checks = Options(not no_prove, upstream, not no_cache, timeout, smt2, witness), []
-    for check in check_files(paths, options):
-        checks.append(check)
+    def stream(check: "flowcert.Check") -> None:
         if check.unreadable:
             print(f"error: {check.unreadable}", file=sys.stderr)
-        elif not as_json and (text := file_text(check)):
+        elif not as_json and (text := as_text(replace(check.report(), paragraphs=()))):
             print(text, end="\n\n", flush=True)
+
+    checks = flowcert.check_all(
+        paths,
+        prove=not no_prove,
+        upstream=upstream,
+        cached=not no_cache,
+        timeout=timeout,
+        smt2=smt2,
+        witness=witness,
+        each=stream,
+    )
     if as_json:
-        print_json({"files": list(map(file_json, checks))})
-    elif not all(each.unreadable for each in checks):
-        print(summary_text(checks, options.prove))
-    finish(overall_status(checks))
+        finish(show(checks, as_json))
+    if summary := as_text(report := replace(checks.report(), sections=())):
+        print(summary)
+    finish(report.status)

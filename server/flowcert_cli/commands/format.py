@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
-from flowcert_cli.sources import certifier_files
-from flowcert_cli.terminal import Status, finish
+from flowcert.reports import Status
+from flowcert_cli.terminal import finish
 from flowcert_language.errors import InputError, ProgramError
 from flowcert_language.files import read_text, write_atomically
+from flowcert_language.library import certifier_files
 from flowcert_language.limits import MAX_BYTES
 from flowcert_language.source import Source
 from flowcert_language.spelling import count

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+import flowcert
+
 
 def command(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the example.")],
@@ -14,9 +16,7 @@ def command(
 
     It holds certifiers, models, properties and data. No file is overwritten.
     """
-    from flowcert_engine.example import write_example
-
-    certifier = write_example(folder).name
+    certifier = flowcert.write_example(folder).name
     print(f"Wrote the example to {folder}. Try:\n")
     print(f"  cd {shlex.quote(str(folder))}")
     print(f"  flowcert check {certifier}")

@@ -5,16 +5,15 @@ from typing import Annotated
 
 import typer
 
+import flowcert
+from flowcert.defaults import SAMPLE_SECONDS
 from flowcert_cli import data_options
-from flowcert_cli.arguments import CertifierArgument, JsonOption, ModelArgument
-from flowcert_cli.commands.certify import SAMPLE_SECONDS, SinglePassOption, check_timeout
-from flowcert_cli.places import placing_faults
-from flowcert_cli.terminal import Status, finish, print_json, progress_bar
+from flowcert_cli.arguments import JsonOption, SinglePassOption, operands, without_certifier
+from flowcert_cli.terminal import run
 
 
 def command(
-    certifier: CertifierArgument,
-    model: ModelArgument,
+    given: Annotated[list[str], operands("[CERTIFIER] MODEL")],
     data: Annotated[Path, typer.Option(metavar="FILE", help=data_options.DATA_HELP)],
     labels: data_options.LabelsOption = None,
     label_column: data_options.LabelColumnOption = None,
@@ -33,23 +32,21 @@ def command(
     A sample without a label must keep the class that the model gives it. Exit status: 0 done, 3 if
     the certifier is not proved.
     """
-    from flowcert_cli.reports.batches import radii_json, radii_text
-    from flowcert_engine.batch.radius import find_radii
-    from flowcert_engine.certifier import load_certifier
-
-    check_timeout(timeout)
-    samples = data_options.data_set(data, labels, label_column, valid_range, mean, std, limit)
-    with placing_faults(certifier), progress_bar("Samples") as progress:
-        report = find_radii(
-            load_certifier(certifier),
+    certifier, (model,) = without_certifier(given, "MODEL")
+    run(
+        lambda bar: flowcert.radius(
             model,
-            samples,
+            data,
+            certifier=certifier,
+            labels=labels,
+            label_column=label_column,
+            range=valid_range,
+            mean=mean,
+            std=std,
+            limit=limit,
             single_pass=single_pass,
             timeout=timeout,
-            progress=progress,
-        )
-    if as_json:
-        print_json(radii_json(report))
-    else:
-        print(radii_text(report))
-    finish(Status.UNDECIDED if report.doubt else Status.DONE)
+            progress=bar,
+        ),
+        as_json,
+    )

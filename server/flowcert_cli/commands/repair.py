@@ -1,14 +1,15 @@
 """`flowcert repair`"""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import flowcert
+from flowcert.defaults import REPAIR_SECONDS
 from flowcert_cli.arguments import JsonOption, ModelArgument, PropertyArgument
-from flowcert_cli.places import placing_faults
-from flowcert_cli.terminal import Status, finish, print_json, print_wrapped, status_line
+from flowcert_cli.terminal import run
+from flowcert_language.library import DEFAULT_CERTIFIER
 
 
 def command(
@@ -33,10 +34,10 @@ def command(
     ] = None,
     certifier: Annotated[
         str, typer.Option("--certifier", metavar="CERTIFIER", help="What proves the repair.")
-    ] = "twoslope",
+    ] = DEFAULT_CERTIFIER,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="Give up after this long.")
-    ] = 300,
+    ] = REPAIR_SECONDS,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the sampling.")] = 0,
     as_json: JsonOption = False,
 ) -> None:
@@ -44,11 +45,8 @@ def command(
 
     It takes dense ReLU models, and writes the output only once it is proved.
     """
-    from flowcert_engine.repair.results import RepairVerdict, describe
-    from flowcert_engine.repair.run import repair
-
-    with placing_faults(certifier), status_line() as progress:
-        result = repair(
+    run(
+        lambda bar: flowcert.repair(
             model,
             property,
             output,
@@ -58,14 +56,7 @@ def command(
             certifier=certifier,
             timeout=timeout,
             seed=seed,
-            progress=progress,
-        )
-    if as_json:
-        written = result.output and str(result.output)
-        print_json(asdict(result) | {"verdict": result.verdict.value, "output": written})
-    else:
-        print(f"{result.verdict.value} ({result.seconds:.2f} s)")
-        for line in describe(result):
-            print_wrapped(line)
-    statuses = {RepairVerdict.HOLDS: Status.DONE, RepairVerdict.CONFLICT: Status.FAILED}
-    finish(statuses.get(result.verdict, Status.UNDECIDED))
+            progress=bar,
+        ),
+        as_json,
+    )

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
+from flowcert.reports import INK
 from flowcert_language.soundness.plot import Plot
-from flowcert_server.reports import INK
 
 WIDTH, HEIGHT = 370, 152
 LEFT, RIGHT, TOP, BOTTOM = 44, 230, 8, 134

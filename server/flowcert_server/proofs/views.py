@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from lsprotocol import types as lsp
 
+from flowcert.reports import Picture, Report, Section, Table, Tone, data_uri
 from flowcert_language.diagnostics import Diagnostic
 from flowcert_language.program import Program
 from flowcert_language.soundness import messages
@@ -13,7 +14,6 @@ from flowcert_server import markdown
 from flowcert_server.documents import Document
 from flowcert_server.proofs.drawing import draw
 from flowcert_server.proofs.knowledge import RuleState
-from flowcert_server.reports import Picture, Report, Section, Table, Tone, data_uri
 
 TONES = {Verdict.PROVED: Tone.GOOD, Verdict.REFUTED: Tone.BAD}
 LONGEST_HINT = 43

@@ -4,25 +4,28 @@ import logging
 from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from lsprotocol import types as lsp
 
-from flowcert_engine.example import write_example
+from flowcert import write_example
+from flowcert.answers import wording_of
+from flowcert.reports import Action, Report, Tone, in_words_of, respelt
 from flowcert_language.errors import InputError, ProgramError
 from flowcert_language.files import refuse_overwriting
 from flowcert_language.source import Span
 from flowcert_language.syntax import tree
-from flowcert_language.workers import WorkerCrashed
+from flowcert_language.workers import WorkerCrashed, WorkerTimeout
 from flowcert_server import client
 from flowcert_server.documents import Document
-from flowcert_server.reports import Action, Report, Tone
 from flowcert_server.runs import jobs, paths
 from flowcert_server.runs.comments import (
     Kind,
     RunComment,
     parse_comment,
     run_comments,
+    spelling,
     write_comment,
 )
 from flowcert_server.runs.runner import Runner
@@ -95,6 +98,7 @@ class Runs:
         document = self._server.document(uri)
         again = Action("Run again", "flowcert.run", (uri, comment))
         if report := await _explained(comment, lambda: self._run(document, comment)):
+            report = in_words_of(partial(spelling, comment), report)
             report = replace(report, actions=(*report.actions, again))
             client.show_report(self._server, document, report)
 
@@ -123,7 +127,12 @@ class Runs:
             self._previous.get(key),
         )
         try:
-            outcome = await self.runner.run(f"Certifying {model.name}", jobs.certify, job)
+            outcome = await self.runner.run(
+                f"Certifying {model.name}", jobs.certify, job, timeout=job.timeout
+            )
+        except WorkerTimeout:
+            advice = (jobs.limit_advice(job.timeout),)
+            return Report("No verdict: the time ran out", Tone.OPEN, comment.text, advice)
         except ProgramError as error:
             line = f"Line {document.source.position(error.span.start)[0]}: " if error.span else ""
             raise InputError(f"{line}{error}") from None
@@ -179,9 +188,13 @@ class Runs:
         """Write the latest precondition, in the format that the file's suffix names."""
         if self._precondition is None:
             raise InputError("There is no precondition to export. Derive one first.")
-        if path := await self.runner.run(
-            "Exporting", jobs.export, self._precondition, Path(output)
-        ):
+        try:
+            path = await self.runner.run("Exporting", jobs.export, self._precondition, Path(output))
+        except InputError as error:
+            raise InputError(
+                respelt(wording_of(error), partial(spelling, "// precondition:"))
+            ) from None
+        if path:
             self._server.tell(f"Wrote {path.name}.")
 
     async def repair(self, uri: str, model: str, property: str, output: str) -> None:
@@ -194,7 +207,7 @@ class Runs:
             return outcome.report if outcome else None
 
         if report := await _explained(Path(model).name, work):
-            client.show_report(self._server, document, report)
+            client.show_report(self._server, document, in_words_of(partial(spelling, ""), report))
 
     async def write_example(self, folder: str) -> str:
         return str(write_example(Path(folder)))
@@ -205,7 +218,7 @@ async def _explained(subject: str, work: Callable[[], Awaitable[Report | None]])
     try:
         return await work()
     except InputError as error:
-        title, reason = "Cannot run", str(error)
+        title, reason = "Cannot run", wording_of(error)
     except WorkerCrashed as error:
         title = "No verdict: the run was cut short"
         reason = f"The cause: {error}. Check that the machine has memory to spare, and run again."

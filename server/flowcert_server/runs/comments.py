@@ -101,6 +101,13 @@ def write_comment(model: str, property: str) -> str:
     return f"// certify: {word(model)} {word(property)}"
 
 
+def spelling(text: str, option: str, value: str) -> str:
+    """How advice on the run comment `text` names an option of the command line."""
+    if (comment := parse_comment(text)) and option in OPTIONS[comment.kind]:
+        return f"`{option}={value}`"
+    return f"`{f'--{option} {value}'.strip()}` (on the command line)"
+
+
 def faults(comment: RunComment) -> Iterator[Diagnostic]:
     """What is wrong with the words themselves. None of it stops the file from being proved."""
     seen = set()

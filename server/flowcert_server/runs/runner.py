@@ -1,16 +1,16 @@
 """One run at a time, in a warm child process that cancelling kills."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
+from flowcert.limits import PRELOAD, Step, supervise
 from flowcert_language.workers import Worker
 from flowcert_server.client import progress_bar
 from flowcert_server.server import Server
 
 Result = TypeVar("Result")
-
-PRELOAD = ("flowcert_server.runs.certifying",)
 
 
 class Runner:
@@ -20,7 +20,7 @@ class Runner:
         self._running: asyncio.Task[object] | None = None
 
     def warm(self) -> Worker:
-        self._worker = self._worker or Worker(PRELOAD)
+        self._worker = self._worker or Worker(("flowcert_server.runs.jobs", *PRELOAD))
         return self._worker
 
     def cancel(self) -> None:
@@ -28,13 +28,16 @@ class Runner:
             self._running.cancel()
 
     async def run(
-        self, title: str, job: Callable[..., Result], *arguments: object
+        self, title: str, job: Callable[..., Result], *arguments: object, timeout: float = math.inf
     ) -> Result | None:
-        """What `job` returns, or None if the user cancels it or starts another."""
+        """What `job` returns, or None if the user cancels it or starts another.
+
+        A job that overruns its `timeout` with no result so far raises WorkerTimeout.
+        """
         while self._running and not self._running.done():
             self._running.cancel()
             await asyncio.wait([self._running])
-        self._running = task = asyncio.create_task(self._call(title, job, arguments))
+        self._running = task = asyncio.create_task(self._call(title, job, arguments, timeout))
         try:
             await asyncio.wait([task])
         finally:
@@ -42,18 +45,18 @@ class Runner:
         return None if task.cancelled() else task.result()
 
     async def _call(
-        self, title: str, job: Callable[..., Result], arguments: tuple[object, ...]
+        self, title: str, job: Callable[..., Result], arguments: tuple[object, ...], timeout: float
     ) -> Result:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task
         async with progress_bar(self._server, title, task.cancel) as show:
             worker = self.warm()
 
-            def report(step: tuple[str, float]) -> None:
-                loop.call_soon_threadsafe(show, *step)
+            def report(step: Step) -> None:
+                loop.call_soon_threadsafe(show, step.text, step.share)
 
             try:
-                return await asyncio.to_thread(worker.call, job, *arguments, progress=report)
+                return await asyncio.to_thread(supervise, worker, timeout, report, job, *arguments)
             except asyncio.CancelledError:
                 self.close()
                 raise

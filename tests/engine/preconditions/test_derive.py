@@ -13,9 +13,9 @@ from flowcert_engine.preconditions.paths.derive import derive
 from flowcert_engine.preconditions.problem import load_problem
 from flowcert_engine.preconditions.regions.geometry import area, corners
 from flowcert_engine.preconditions.regions.programs import Extent
-from flowcert_engine.preconditions.report import report
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.vnnlib import load_property
+from flowcert_engine.reports.preconditions import precondition_report
 from tests.engine.networks import conv_network, dense_network, network_of, residual_network
 from tests.engine.preconditions.cases import (
     is_possible,
@@ -150,7 +150,7 @@ def test_an_input_that_breaks_the_postcondition_gets_the_part_that_meets_it():
     result = derive(paper_problem(post=["Y_0 > 9"]))
     assert (result.met, result.member, result.extent) == (False, False, Extent.FULL)
     assert [1, 4] in result.precondition
-    assert "breaks the postcondition" in " ".join(report(result).notes)
+    assert "breaks the postcondition" in " ".join(precondition_report(result).paragraphs)
 
 
 @pytest.mark.parametrize("post", ["Y_0 < -1", "Y_0 <= 0", "Y_0 < 6 < Y_0", "1 < 0"])
@@ -158,14 +158,14 @@ def test_an_empty_region_is_reported_and_its_rows_have_no_member(post):
     result = derive(paper_problem(post=[post]))
     assert result.extent is Extent.EMPTY and not result.precondition.regions
     assert not result.region.contains(np.array([[0.0, 0.0], [1.0, 2.0]])).any()
-    assert report(result).headline.startswith("empty")
+    assert precondition_report(result).headline.startswith("empty")
 
 
 def test_a_flat_region_keeps_its_members():
     result = derive(paper_problem(post=["Y_0 = 6"]))
     assert result.extent is Extent.FLAT and result.member and result.inner_box is None
     assert [-1, 2] in result.precondition
-    assert report(result).headline.startswith("flat")
+    assert precondition_report(result).headline.startswith("flat")
 
 
 @pytest.mark.parametrize(

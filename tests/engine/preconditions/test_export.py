@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import z3
 
+from flowcert import certify
 from flowcert_engine.certifier import load_certifier
 from flowcert_engine.preconditions.covering.cover import cover
 from flowcert_engine.preconditions.covering.widen import widen
@@ -18,7 +19,6 @@ from flowcert_engine.preconditions.paths.derive import derive
 from flowcert_engine.preconditions.plot import plot
 from flowcert_engine.preconditions.problem import load_problem
 from flowcert_engine.properties.vnnlib import parse_property
-from flowcert_engine.search.decide import certify
 from flowcert_engine.search.results import Verdict
 from flowcert_language.errors import InputError
 from tests.engine.networks import (
@@ -130,7 +130,7 @@ def test_formats_that_cannot_hold_a_region_say_so():
 
 def certified(model, precondition):
     stated = parse_property(export(precondition, Format.VNNLIB), "p")
-    return certify("deeppoly", model, stated).verdict
+    return certify("deeppoly", model, stated, timeout=None).verdict
 
 
 def test_certify_proves_the_papers_export(tmp_path):

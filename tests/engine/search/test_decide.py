@@ -7,8 +7,8 @@ import threading
 import psutil
 import pytest
 
+from flowcert import certify
 from flowcert_engine.properties.vnnlib import load_property
-from flowcert_engine.search.decide import certify
 from flowcert_engine.search.results import Verdict
 from flowcert_engine.search.verifier import Verifier
 from tests.engine.networks import write_dense, write_property

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from flowcert_cli.checking import FileCheck
-from flowcert_cli.terminal import WIDTH, wrapped
-from flowcert_language.diagnostics import Diagnostic, Severity
+from flowcert_engine.checking import FileCheck
+from flowcert_engine.reports.model import Report, Status, Tone, Verbatim
+from flowcert_engine.reports.terminal import WIDTH, wrapped
+from flowcert_language.diagnostics import Code, Diagnostic, Severity
 from flowcert_language.soundness.messages import diagnostics
 from flowcert_language.soundness.verdicts import Rows, RuleResult, Verdict
 from flowcert_language.source import Source, Span
@@ -21,7 +22,33 @@ MOST_ROWS = 40
 LABEL = " " * 12
 
 
-def file_text(check: FileCheck) -> str:
+def checks_report(checks: Sequence[FileCheck], proving: bool) -> Report:
+    status = _status(checks)
+    title, tone = {
+        Status.DONE: ("Proved" if proving else "No errors", Tone.GOOD),
+        Status.FAILED: ("Not sound, or in error", Tone.BAD),
+    }.get(status, ("Not proved", Tone.OPEN))
+    return Report(
+        title,
+        tone,
+        paragraphs=() if all(each.unreadable for each in checks) else (_summary(checks, proving),),
+        sections=tuple(Verbatim(each.path, _file_text(each)) for each in checks),
+        status=status,
+        data=lambda: {"files": [*map(_file_json, checks)]},
+    )
+
+
+def _status(checks: Sequence[FileCheck]) -> Status:
+    verdicts = {result.verdict for check in checks for result in check.rules}
+    errors = {d.code for check in checks for d in check.diagnostics if d.severity is Severity.ERROR}
+    if any(check.unreadable for check in checks):
+        return Status.BAD_INPUT
+    if errors - {Code.UNKNOWN} or Verdict.REFUTED in verdicts:
+        return Status.FAILED
+    return Status.UNDECIDED if errors or verdicts - {Verdict.PROVED} else Status.DONE
+
+
+def _file_text(check: FileCheck) -> str:
     blocks = [
         "\n".join([*_message(check, each), *_notes(check, each)])
         for each in sorted(check.diagnostics, key=lambda each: each.span)
@@ -31,8 +58,8 @@ def file_text(check: FileCheck) -> str:
         if result in check.witnesses:
             lines.append(_witness(check.path, check.witnesses[result]))
         blocks.append("\n".join(lines))
-    if check.results:
-        blocks.append("\n".join([f"{check.path}:", *_verdicts(check.results)]))
+    if check.rules:
+        blocks.append("\n".join([f"{check.path}:", *_verdicts(check.rules)]))
     return _printable("\n\n".join(blocks))
 
 
@@ -40,12 +67,12 @@ def _rule_diagnostics(check: FileCheck) -> list[tuple[RuleResult, Diagnostic]]:
     """An error in the shape leaves every rule unknown, and is reported once."""
     if any(each.severity is Severity.ERROR for each in check.diagnostics):
         return []
-    return [(result, each) for result in check.results for each in diagnostics(result)]
+    return [(result, each) for result in check.rules for each in diagnostics(result)]
 
 
-def summary_text(checks: Sequence[FileCheck], proving: bool) -> str:
+def _summary(checks: Sequence[FileCheck], proving: bool) -> str:
     severities = Counter(each.severity for check in checks for each in check.diagnostics)
-    verdicts = Counter(each.verdict for check in checks for each in check.results)
+    verdicts = Counter(each.verdict for check in checks for each in check.rules)
     parts = [
         count(severities[s], s.value) for s in (Severity.ERROR, Severity.WARNING) if severities[s]
     ]
@@ -55,7 +82,7 @@ def summary_text(checks: Sequence[FileCheck], proving: bool) -> str:
     elif not severities[Severity.ERROR]:
         parts.append("no errors, and no rules to prove" if proving else "no syntax or type errors")
     files = sum(not check.unreadable for check in checks)
-    return wrapped(f"Checked {count(files, 'file')}: {', '.join(parts)}.")
+    return f"Checked {count(files, 'file')}: {', '.join(parts)}."
 
 
 def _printable(text: str) -> str:
@@ -137,13 +164,13 @@ def _verdicts(results: Sequence[RuleResult]) -> Iterator[str]:
         yield f"  {each.verdict.value:<9}{name:<{width}}  {time}"
 
 
-def file_json(check: FileCheck) -> dict[str, Any]:
+def _file_json(check: FileCheck) -> dict[str, Any]:
     found = (*check.diagnostics, *(each for _, each in _rule_diagnostics(check)))
     return {
         "path": check.path,
         "error": check.unreadable,
         "diagnostics": [_diagnostic_json(check.source, each) for each in found],
-        "rules": [_rule_json(check, each) for each in check.results],
+        "rules": [_rule_json(check, each) for each in check.rules],
     }
 
 

@@ -8,18 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flowcert_cli.sources import certifier_files
-from flowcert_cli.terminal import Status
 from flowcert_language.checker.analysis import analyze
-from flowcert_language.diagnostics import Code, Diagnostic, Severity
 from flowcert_language.errors import InputError
 from flowcert_language.files import read_text, refuse_overwriting, write_atomically
-from flowcert_language.library import FOLDER, certifier_path
+from flowcert_language.library import FOLDER, certifier_files, certifier_path
 from flowcert_language.limits import MAX_BYTES
 from flowcert_language.program import Program, Rule
-from flowcert_language.soundness.check import check_analysis
+from flowcert_language.soundness.check import Check, check_analysis
 from flowcert_language.soundness.service import RULE_SECONDS, Prover
-from flowcert_language.soundness.verdicts import RuleResult, Verdict
+from flowcert_language.soundness.verdicts import RuleResult
 from flowcert_language.source import Source
 from flowcert_language.upstream.differences import upstream_differences
 from flowcert_language.workers import available_cores
@@ -47,17 +44,11 @@ class Options:
 
 
 @dataclass(frozen=True)
-class FileCheck:
-    """`diagnostics` are those of the text and the shape; the rules' come from `results`.
-
-    With `--witness`, each refuted rule is in `witnesses`, with None if none was found.
-    """
+class FileCheck(Check):
+    """With `--witness`, each refuted rule is in `witnesses`, with None if none was found."""
 
     path: str
-    source: Source = field(default_factory=lambda: Source(""))
-    diagnostics: tuple[Diagnostic, ...] = ()
     program: Program | None = None
-    results: tuple[RuleResult, ...] = ()
     witnesses: "Mapping[RuleResult, Witness | None]" = field(default_factory=dict)
     unreadable: str | None = None
 
@@ -76,16 +67,6 @@ def check_files(names: Sequence[str], options: Options) -> Iterator[FileCheck]:
         threads.shutdown(wait=False, cancel_futures=True)
 
 
-def overall_status(checks: Sequence[FileCheck]) -> Status:
-    verdicts = {result.verdict for check in checks for result in check.results}
-    errors = {d.code for check in checks for d in check.diagnostics if d.severity is Severity.ERROR}
-    if any(check.unreadable for check in checks):
-        return Status.BAD_INPUT
-    if errors - {Code.UNKNOWN} or Verdict.REFUTED in verdicts:
-        return Status.FAILED
-    return Status.UNDECIDED if errors or verdicts - {Verdict.PROVED} else Status.DONE
-
-
 def _labels(paths: Iterable[Path]) -> Iterator[str]:
     """A distinct name for each file's outputs."""
     seen: Counter[str] = Counter()
@@ -101,14 +82,14 @@ def _check(
     try:
         analysis = analyze(read_text(path, MAX_BYTES))
     except InputError as error:
-        return FileCheck(shown, unreadable=str(error))
+        return FileCheck(Source(""), (), (), shown, unreadable=str(error))
     differences = upstream_differences(analysis) if options.upstream else ()
     if not options.prove:
-        return FileCheck(shown, analysis.source, analysis.diagnostics + differences)
+        return FileCheck(analysis.source, analysis.diagnostics + differences, (), shown)
     queries = partial(_write_query, options.smt2, label, inputs) if options.smt2 else None
     check = check_analysis(analysis, prover, queries)
     found = check.diagnostics + differences
-    return FileCheck(shown, analysis.source, found, analysis.program, check.rules)
+    return FileCheck(analysis.source, found, check.rules, shown, analysis.program)
 
 
 def _write_query(
@@ -125,11 +106,11 @@ def _stem(label: str, rule: Rule) -> str:
 
 def _with_witnesses(check: FileCheck, folder: Path, label: str, inputs: list[Path]) -> FileCheck:
     """Runs on the main thread, as the engine calls Z3 in this process."""
-    if not (check.program and any(each.counterexample for each in check.results)):
+    if not (check.program and any(each.counterexample for each in check.rules)):
         return check
     from flowcert_engine.witness import write_witness  # It loads numpy and onnx.
 
-    results = dict(zip(check.program.rules, check.results, strict=True))
+    results = dict(zip(check.program.rules, check.rules, strict=True))
     refuted = {rule: each.counterexample for rule, each in results.items() if each.counterexample}
     witnesses = {
         results[r]: write_witness(check.program, r, refuted, folder / _stem(label, r), inputs)

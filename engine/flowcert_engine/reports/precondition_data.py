@@ -20,7 +20,7 @@ from flowcert_engine.preconditions.results import Cover, Derivation, Outcome, Wi
 MOST_LISTED_REGIONS = 1_000
 
 
-def outcome_json(outcome: Outcome) -> Json:
+def outcome_data(outcome: Outcome) -> Json:
     problem = outcome.problem
     shared = {
         "postcondition": problem.postcondition.text,

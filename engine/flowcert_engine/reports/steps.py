@@ -11,12 +11,13 @@ from flowcert_engine.network.graph import Affine, Elementwise, Network
 from flowcert_engine.network.path import PIECES
 from flowcert_engine.preconditions.paths.derive import conditions_of
 from flowcert_engine.preconditions.problem import Problem
-from flowcert_engine.preconditions.report import Line, Section, listed, row_lines
 from flowcert_engine.preconditions.text import linear_sum, number, printable
+from flowcert_engine.reports.model import Line, Statements
+from flowcert_engine.reports.preconditions import listed, row_lines
 from flowcert_engine.search.wording import describe_case
 
 
-def derivation_steps(problem: Problem, exact: bool = False) -> tuple[Section, ...]:
+def derivation_steps(problem: Problem, exact: bool = False) -> tuple[Statements, ...]:
     network, x = problem.network, problem.required_input()
     found, values = conditions_of(problem, exact)[0], layer_values(network, x[None])
     names = [problem.names] + [
@@ -38,11 +39,11 @@ def derivation_steps(problem: Problem, exact: bool = False) -> tuple[Section, ..
         lines = enumerate(row_lines(clause.inner, problem.names))
         rows += [(f"or {text}" if place else text, origin) for place, (text, origin) in lines]
     return (
-        Section("Step 1. The test input", ((listed(x), ""),)),
-        Section("Step 2. The state of each neuron", tuple(state for state, _ in neurons)),
-        Section("Step 3. The conditions of the path", tuple(line for _, line in neurons)),
-        Section("Step 4. The outputs and the postcondition", tuple(outputs)),
-        Section("Step 5. Substituted back to the inputs", tuple(rows)),
+        Statements("Step 1. The test input", ((listed(x), ""),)),
+        Statements("Step 2. The state of each neuron", tuple(state for state, _ in neurons)),
+        Statements("Step 3. The conditions of the path", tuple(line for _, line in neurons)),
+        Statements("Step 4. The outputs and the postcondition", tuple(outputs)),
+        Statements("Step 5. Substituted back to the inputs", tuple(rows)),
     )
 
 

@@ -1,7 +1,7 @@
-"""What a result says, in words that the terminal and the editor share."""
+"""A precondition, a cover, the verdict on a path, and whether inputs are members."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, replace
 from decimal import ROUND_FLOOR, Context
 from itertools import islice
 from typing import Any
@@ -23,32 +23,74 @@ from flowcert_engine.preconditions.text import (
     percent,
     printable,
 )
+from flowcert_engine.reports.model import (
+    INK,
+    Line,
+    Picture,
+    Report,
+    Statements,
+    Status,
+    Tone,
+    data_uri,
+)
+from flowcert_engine.reports.precondition_data import outcome_data
+from flowcert_engine.reports.verdicts import STANDINGS
 from flowcert_engine.search.results import Verdict
-
-# A statement, and a remark to set beside it.
-Line = tuple[str, str]
 
 MOST_ROWS = 24
 MOST_ITEMS = 10
 MOST_REGIONS = 5
+MOST_EXPLAINED = 20
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    lines: tuple[Line, ...]
+def precondition_report(
+    outcome: Outcome, steps: tuple[Statements, ...] = (), detailed: bool = False
+) -> Report:
+    told = _told(outcome)
+    sections = list(told.sections)
+    if detailed and not isinstance(outcome, Verification):
+        from flowcert_engine.preconditions.plot import plot
+
+        picture = plot(outcome, "svg", foreground=INK, background=None)
+        sections.insert(1, Picture("Plot", "", data_uri("image/svg+xml", picture)))
+    return replace(
+        told,
+        title=told.title[0].upper() + told.title[1:],
+        headline=f"{told.title} ({outcome.seconds:.2f} s)",
+        preface=steps,
+        sections=tuple(sections),
+        data=lambda: outcome_data(outcome) | ({"steps": [*map(asdict, steps)]} if steps else {}),
+    )
 
 
-@dataclass(frozen=True)
-class Report:
-    """`notes` are sentences. All of it is plain text, which may hold users' own."""
+def membership_report(precondition: Precondition, table: Table, regions: Sequence[int]) -> Report:
+    """`regions` has each input's region, or -1."""
+    members = [region >= 0 for region in regions]
+    refused = [sample for sample, member in enumerate(members) if not member]
+    if len(members) > 1:
+        title = f"{sum(members):,} of {len(members):,} inputs are members"
+        notes = [
+            f"  input {sample + 1}: {refusal(precondition, table, sample)}"
+            for sample in refused[:MOST_EXPLAINED]
+        ]
+        if len(refused) > MOST_EXPLAINED:
+            notes.append(f"  ... and {len(refused) - MOST_EXPLAINED:,} more, which --json lists")
+    elif refused:
+        title, notes = f"not a member: {refusal(precondition, table, 0)}", []
+    else:
+        title, notes = (
+            f"member: the postcondition holds here ({precondition.postcondition.text})",
+            [],
+        )
+    found = [region if region >= 0 else None for region in regions]
+    return replace(
+        _report(title, notes, (), Status.FAILED if refused else Status.DONE),
+        headline=title,
+        data=lambda: {"member": not refused, "members": members, "regions": found},
+    )
 
-    headline: str
-    notes: tuple[str, ...]
-    sections: tuple[Section, ...]
 
-
-def report(outcome: Outcome) -> Report:
+def _told(outcome: Outcome) -> Report:
     match outcome:
         case Derivation():
             return _derivation(outcome)
@@ -57,6 +99,13 @@ def report(outcome: Outcome) -> Report:
         case Widening():
             return _widening(outcome)
     return _verification(outcome)
+
+
+def _report(
+    title: str, notes: Iterable[str], sections: Iterable[Statements], status: Status = Status.DONE
+) -> Report:
+    tone = {Status.DONE: Tone.GOOD, Status.FAILED: Tone.BAD}.get(status, Tone.OPEN)
+    return Report(title, tone, "", tuple(notes), tuple(sections), status=status)
 
 
 def refusal(precondition: Precondition, table: Table, sample: int) -> str:
@@ -96,9 +145,9 @@ def row_lines(region: Region, names: Sequence[str]) -> Iterator[Line]:
         )
 
 
-def _section(title: str, lines: Iterable[Line], total: int, most: int = MOST_ITEMS) -> Section:
+def _section(title: str, lines: Iterable[Line], total: int, most: int = MOST_ITEMS) -> Statements:
     rest = [(f"... and {total - most:,} more", "")] if total > most else []
-    return Section(title, (*islice(lines, most), *rest))
+    return Statements(title, (*islice(lines, most), *rest))
 
 
 def _ranges(lower: Any, upper: Any, names: Sequence[str], order: Iterable[int]) -> Iterator[Line]:
@@ -129,7 +178,7 @@ def _derivation(result: Derivation) -> Report:
         sections.append(_section(f"Corners (area {_simple(area(polygon))})", points, len(polygon)))
     if result.member:
         radii = ((_floored(result.radius), "L-infinity"), (_floored(result.radius_l2), "L2"))
-        sections.append(Section("Radius at the test input", radii))
+        sections.append(Statements("Radius at the test input", radii))
     order = np.argsort(-np.abs(result.influence), kind="stable")
     if result.inner_box is not None:
         ranges = _ranges(*result.inner_box, names, order if len(x) > MOST_ITEMS else range(len(x)))
@@ -140,13 +189,15 @@ def _derivation(result: Derivation) -> Report:
         if (share := result.influence[i])
     )
     if pulls:
-        sections.append(Section("Inputs that matter most", pulls))
+        sections.append(Statements("Inputs that matter most", pulls))
     headline = "empty: no input on this path meets the postcondition"
     if regions:
         kind = "flat precondition" if result.extent is Extent.FLAT else "precondition"
         headline = f"{kind}: {counted(len(result.region), 'row')}, from {result.rows:,}"
         headline += f", and {counted(len(regions) - 1, 'further region')}" * (len(regions) > 1)
-    return Report(headline, tuple(_derivation_notes(result)), tuple(sections))
+    status = Status.DONE if regions else Status.FAILED
+    told = _report(headline, _derivation_notes(result), sections, status)
+    return told if regions and result.met else replace(told, tone=Tone.OPEN)
 
 
 def _simple(value: Any) -> str:
@@ -186,7 +237,7 @@ def _cover(result: Cover) -> Report:
     problem, regions = result.problem, result.precondition.regions
     notes = [f"Postcondition: {problem.postcondition.text}."]
     if result.doubt is not None:
-        return Report("unknown: nothing was covered", (*notes, result.doubt), ())
+        return _report("unknown: nothing was covered", (*notes, result.doubt), (), Status.UNDECIDED)
     if result.finished:
         notes.append("It ran to the end, so this is the weakest precondition in the box.")
     elif result.stopped:
@@ -201,7 +252,9 @@ def _cover(result: Cover) -> Report:
         ),
         (f"{percent(result.open)} open", ""),
     )
-    sections = [Section(f"Shares of the box ({'exact' if result.measured else 'sampled'})", shares)]
+    sections = [
+        Statements(f"Shares of the box ({'exact' if result.measured else 'sampled'})", shares)
+    ]
     lower, upper = problem.required_box("--cover")
     for place, region in enumerate(regions[:MOST_REGIONS]):
         narrowed = np.flatnonzero((region.lower > lower) | (region.upper < upper))
@@ -212,13 +265,15 @@ def _cover(result: Cover) -> Report:
             _section(title, lines or [("the whole box", "")], len(narrowed) + len(region))
         )
     headline = f"precondition: {counted(len(regions), 'region')}, {percent(result.safe)} of the box"
-    return Report(headline, tuple(notes), tuple(sections))
+    return _report(headline, notes, sections)
 
 
 def _widening(result: Widening) -> Report:
     notes = [f"Postcondition: {result.problem.postcondition.text}."]
     if result.reason is not None:
-        return Report("unknown: no region was proved", (*notes, result.reason), ())
+        return _report(
+            "unknown: no region was proved", (*notes, result.reason), (), Status.UNDECIDED
+        )
     (region,) = result.precondition.regions
     notes.append(f"Proved by {printable(result.certifier)}.")
     if result.scale < 1:
@@ -228,14 +283,14 @@ def _widening(result: Widening) -> Report:
     names = result.problem.names
     box = _section("Box", _ranges(region.lower, region.upper, names, range(len(names))), len(names))
     if not len(region):
-        return Report("precondition: a box, with every neuron free", tuple(notes), (box,))
+        return _report("precondition: a box, with every neuron free", notes, (box,))
     notes.append(f"The region keeps {result.share:.1%} of its box (sampled).")
     notes.append("It is a box and some neuron signs, not linear rows, so only JSON can hold it.")
     headline = (
         f"precondition: a box and {len(region):,} of {counted(result.neurons, 'neuron sign')}"
     )
     signs = _section("Neurons that keep their sign", row_lines(region, ()), len(region), MOST_ROWS)
-    return Report(headline, tuple(notes), (box, signs))
+    return _report(headline, notes, (box, signs))
 
 
 def _verification(result: Verification) -> Report:
@@ -252,6 +307,6 @@ def _verification(result: Verification) -> Report:
         x, y = (listed(each, lambda v: str(typed(v))) for each in (witness.input, witness.output))
         lines = (x, "input"), (y, "output")
         title = "Counterexample, confirmed in onnxruntime"
-        sections.append(Section(title, (*lines, (witness.condition, "what goes wrong"))))
+        sections.append(Statements(title, (*lines, (witness.condition, "what goes wrong"))))
     notes = (f"Postcondition: {result.problem.postcondition.text}.", meaning[result.verdict])
-    return Report(result.verdict.value, notes, tuple(sections))
+    return _report(result.verdict.value, notes, sections, STANDINGS[result.verdict][2])

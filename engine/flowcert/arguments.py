@@ -1,0 +1,84 @@
+"""From what callers give to what the engine takes."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flowcert_language.errors import InputError, ProgramError
+from flowcert_language.files import read_text
+from flowcert_language.library import bundled_names, certifier_path
+from flowcert_language.limits import MAX_BYTES
+from flowcert_language.source import Source
+
+if TYPE_CHECKING:
+    from flowcert_engine.certifier import Certifier
+
+
+@dataclass(frozen=True)
+class CertifierText:
+    """A certifier that is not in a file, or not as it is there."""
+
+    text: str
+    name: str = "untitled"
+
+
+File = str | os.PathLike[str]
+CertifierLike = File | CertifierText
+Number = str | float | Fraction
+Numbers = Number | Sequence[Number]
+
+
+def optional_path(file: File | None) -> Path | None:
+    return None if file is None else Path(file)
+
+
+def starts_with_certifier(operands: Sequence[object], most: int) -> bool:
+    """Whether a certifier stands before the model, where a job takes at `most` so many others."""
+    first, second, *_ = [*map(_suffixes, operands), None, None]
+    if len(operands) > most or (operands and isinstance(operands[0], CertifierText)):
+        return True
+    if first is None or ".onnx" in first:
+        return False
+    is_model = len(operands) > 1 and (second is None or ".onnx" in second)
+    return ".cf" in first or str(operands[0]) in bundled_names() or is_model
+
+
+def _suffixes(operand: object) -> list[str] | None:
+    if not isinstance(operand, str | os.PathLike):
+        return None
+    return [each.lower() for each in Path(operand).suffixes[-2:]]
+
+
+def load_certifier(certifier: CertifierLike) -> "Certifier":
+    from flowcert_engine import certifier as loading
+
+    if isinstance(certifier, CertifierText):
+        return loading.certifier_from_text(certifier.text, certifier.name)
+    return loading.load_certifier(os.fspath(certifier))
+
+
+@contextmanager
+def placing_faults(certifier: CertifierLike) -> Iterator[None]:
+    """Start the message of a ProgramError with the file, line and column.
+
+    The caller who gives a text has the error's span to place it with.
+    """
+    try:
+        yield
+    except ProgramError as error:
+        if isinstance(certifier, CertifierText):
+            raise
+        place = os.fspath(certifier)
+        if error.span:
+            source = Source(read_text(certifier_path(place), MAX_BYTES))
+            place += ":{}:{}".format(*source.position(error.span.start))
+        raise ProgramError(f"{place}: {error}", error.span) from None
+
+
+def positive_seconds(timeout: float | None) -> None:
+    if timeout is not None and not timeout > 0:
+        raise InputError(f"--timeout is {timeout:g}. Give a number of seconds above 0.")

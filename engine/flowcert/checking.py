@@ -1,0 +1,65 @@
+"""Proving certifiers."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from flowcert.answers import Answer
+from flowcert.arguments import File, optional_path
+from flowcert.jobs import job
+from flowcert_engine import checking
+from flowcert_engine.reports.checks import checks_report
+from flowcert_engine.reports.model import Report
+from flowcert_language.errors import InputError
+from flowcert_language.soundness import verdicts
+
+RuleVerdict = verdicts.Verdict
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Check(Answer, checking.FileCheck):
+    proving: bool = True
+
+    def report(self, detailed: bool = False) -> Report:
+        return checks_report([self], self.proving)
+
+
+@dataclass(frozen=True, repr=False)
+class Checks(Answer):
+    files: tuple[Check, ...]
+
+    def report(self, detailed: bool = False) -> Report:
+        return checks_report(self.files, all(each.proving for each in self.files))
+
+
+@job
+def check(certifier: File, *, timeout: float | None = None) -> Check:
+    """Type-check a certifier and prove its rules. Errors in its text are diagnostics."""
+    found, *others = check_all([certifier], timeout=timeout).files
+    if found.unreadable or others:
+        raise InputError(found.unreadable or f"{certifier} is a folder. Use `flowcert.check_all`.")
+    return found
+
+
+@job
+def check_all(
+    certifiers: Sequence[File],
+    *,
+    prove: bool = True,
+    upstream: bool = False,
+    cached: bool = True,
+    timeout: float | None = None,
+    smt2: File | None = None,
+    witness: File | None = None,
+    each: Callable[[Check], None] = lambda check: None,
+) -> Checks:
+    """Check certifiers and folders of them. `each` gets a file's check as soon as it is done.
+
+    `timeout` is for one rule.
+    """
+    folders = optional_path(smt2), optional_path(witness)
+    options, files = checking.Options(prove, upstream, cached, timeout, *folders), []
+    for found in checking.check_files([os.fspath(name) for name in certifiers], options):
+        files.append(Check.of(found, proving=prove))
+        each(files[-1])
+    return Checks(tuple(files))

@@ -1,0 +1,270 @@
+"""Preconditions: deriving them, saving them, and testing inputs against them.
+
+The jobs that need a certifier import it themselves, so that one path never loads the prover.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from flowcert.answers import Answer, with_files
+from flowcert.arguments import CertifierLike, File, load_certifier, optional_path
+from flowcert.defaults import MARGIN, PRECONDITION_SECONDS
+from flowcert.jobs import job
+from flowcert.limits import Progress, Step, shares, silent
+from flowcert_engine.data.tables import Table
+from flowcert_engine.figures import picture_format
+from flowcert_engine.preconditions import results
+from flowcert_engine.preconditions.formats import export as formats
+from flowcert_engine.preconditions.formats import stored
+from flowcert_engine.preconditions.formats.export import SIGNS_ONLY_IN_JSON, Format
+from flowcert_engine.preconditions.inputs import read_inputs, read_names
+from flowcert_engine.preconditions.paths.derive import derive
+from flowcert_engine.preconditions.plot import Drawable
+from flowcert_engine.preconditions.plot import plot as drawn
+from flowcert_engine.preconditions.precondition import Precondition
+from flowcert_engine.preconditions.problem import Problem, load_problem
+from flowcert_engine.reports.model import Report, Statements
+from flowcert_engine.reports.preconditions import membership_report, precondition_report
+from flowcert_engine.reports.steps import derivation_steps
+from flowcert_language.errors import InputError
+from flowcert_language.files import refuse_overwriting, write_atomically
+from flowcert_language.library import DEFAULT_CERTIFIER
+
+Input = File | ArrayLike
+Texts = str | Sequence[str]
+Files = File | Sequence[File]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Derived(Answer):
+    steps: tuple[Statements, ...] = ()
+
+    def report(self, detailed: bool = False) -> Report:
+        assert isinstance(self, results.Outcome)
+        return precondition_report(self, self.steps, detailed)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Derivation(_Derived, results.Derivation):
+    """The rows of one activation path."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cover(_Derived, results.Cover):
+    """A union of regions, and the shares of the box that are safe, violating and open."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Widening(_Derived, results.Widening):
+    """A box and some neuron signs."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verification(_Derived, results.Verification):
+    """The verdict on one path in a box."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Membership(Answer):
+    """`regions` has, for each input, the first region that it is in, or -1."""
+
+    precondition: Precondition
+    table: Table
+    regions: tuple[int, ...]
+
+    @property
+    def members(self) -> tuple[bool, ...]:
+        return tuple(region >= 0 for region in self.regions)
+
+    def report(self, detailed: bool = False) -> Report:
+        return membership_report(self.precondition, self.table, self.regions)
+
+
+@job
+def precondition(
+    model: File,
+    input: Input | None,
+    post: Texts = (),
+    *,
+    within: File | None = None,
+    epsilon: float | None = None,
+    names: Texts | None = None,
+    exact: bool = False,
+    steps: bool = False,
+    export: Files = (),
+    margin: float = MARGIN,
+    plot: File | None = None,
+    timeout: float = PRECONDITION_SECONDS,
+    progress: Progress = silent,
+) -> Derivation:
+    """The inputs that take a test input's activation path and meet the postcondition."""
+    outputs = _Outputs.checked(export, margin, plot, model, input, within, names)
+    progress(Step("Following the path"))
+    problem = _problem(model, input, post, within, epsilon, names)
+    shown = derivation_steps(problem, exact) if steps else ()
+    removing = shares(progress, "Removing redundant rows")
+    found = derive(problem, exact=exact, timeout=timeout, progress=removing)
+    return with_files(Derivation.of(found, steps=shown), outputs.of(found))
+
+
+@job
+def cover(
+    model: File,
+    within: File | None = None,
+    post: Texts = (),
+    *,
+    certifier: CertifierLike = DEFAULT_CERTIFIER,
+    input: Input | None = None,
+    epsilon: float | None = None,
+    names: Texts | None = None,
+    exact: bool = False,
+    steps: bool = False,
+    export: Files = (),
+    margin: float = MARGIN,
+    plot: File | None = None,
+    timeout: float = PRECONDITION_SECONDS,
+    progress: Progress = silent,
+) -> Cover:
+    """A union of regions in a box on which the postcondition holds. Ctrl-C stops it early."""
+    from flowcert_engine.preconditions.covering.cover import cover
+
+    outputs = _Outputs.checked(export, margin, plot, model, input, within, names, certifier)
+    problem = _problem(model, input, post, within, epsilon, names)
+    shown = derivation_steps(problem, exact) if steps else ()
+    loaded, covering = load_certifier(certifier), shares(progress, "Covering")
+    found = cover(problem, loaded, exact=exact, timeout=timeout, progress=covering)
+    return with_files(Cover.of(found, steps=shown), outputs.of(found))
+
+
+@job
+def widen(
+    model: File,
+    input: Input | None,
+    post: Texts = (),
+    *,
+    certifier: CertifierLike = DEFAULT_CERTIFIER,
+    within: File | None = None,
+    epsilon: float | None = None,
+    names: Texts | None = None,
+    steps: bool = False,
+    export: Files = (),
+    plot: File | None = None,
+    timeout: float = PRECONDITION_SECONDS,
+    progress: Progress = silent,
+) -> Widening:
+    """A box and the few neuron signs under which the certifier proves the postcondition."""
+    from flowcert_engine.preconditions.covering.widen import widen
+
+    outputs = _Outputs.checked(export, MARGIN, plot, model, input, within, names, certifier)
+    if any(Format.of(path) is not Format.JSON for path in outputs.exports):
+        raise InputError(SIGNS_ONLY_IN_JSON)
+    problem = _problem(model, input, post, within, epsilon, names)
+    shown = derivation_steps(problem) if steps else ()
+    freeing = shares(progress, "Freeing neurons")
+    found = widen(problem, load_certifier(certifier), timeout=timeout, progress=freeing)
+    return with_files(Widening.of(found, steps=shown), outputs.of(found))
+
+
+@job
+def verify_path(
+    model: File,
+    input: Input | None,
+    post: Texts = (),
+    *,
+    within: File | None = None,
+    epsilon: float | None = None,
+    names: Texts | None = None,
+    exact: bool = False,
+    steps: bool = False,
+    timeout: float = PRECONDITION_SECONDS,
+    progress: Progress = silent,
+) -> Verification:
+    """Whether every input of the box that takes the test input's path meets the postcondition."""
+    from flowcert_engine.network.replay import Replay
+    from flowcert_engine.preconditions.paths.verify import verify_path
+
+    progress(Step("Following the path"))
+    problem = _problem(model, input, post, within, epsilon, names)
+    shown = derivation_steps(problem, exact) if steps else ()
+    replay = cache(lambda: Replay(Path(model)))
+    found = verify_path(problem, lambda x: replay().run(x), exact=exact, timeout=timeout)
+    return Verification.of(found, steps=shown)
+
+
+@job
+def member(precondition: Precondition | File, input: Input) -> Membership:
+    """Which of some inputs meet a precondition, and why the others do not."""
+    loaded = (
+        precondition if isinstance(precondition, Precondition) else load_precondition(precondition)
+    )
+    table = read_inputs(_given(input), loaded.schema)
+    return Membership(loaded, table, tuple(loaded.locate_written(table).tolist()))
+
+
+@job
+def save_precondition(precondition: Precondition, path: File, *, margin: float = MARGIN) -> None:
+    """Export it as `.json`, `.vnnlib` or `.smt2`, by the path's ending."""
+    write_atomically(Path(path), _exported(precondition, Path(path), margin))
+
+
+@job
+def load_precondition(path: File) -> Precondition:
+    """Open a JSON export. `x in precondition` is then a run-time guard."""
+    return stored.load_precondition(Path(path))
+
+
+@dataclass(frozen=True)
+class _Outputs:
+    """JSON is exported first, since it can hold any result."""
+
+    exports: list[Path]
+    margin: float
+    plot: Path | None
+
+    @classmethod
+    def checked(cls, export: Files, margin: float, plot: File | None, *read: object) -> "_Outputs":
+        """Before the work, and not after it."""
+        paths = map(Path, [export] if isinstance(export, str | os.PathLike) else export)
+        exports = sorted(paths, key=lambda each: Format.of(each) is not Format.JSON)
+        if picture := optional_path(plot):
+            picture_format(picture)
+        for path in filter(None, [*exports, picture]):
+            refuse_overwriting(path, [Path(x) for x in read if isinstance(x, str | os.PathLike)])
+        return cls(exports, margin, picture)
+
+    def of(self, found: Drawable) -> Iterator[tuple[Path, Callable[[], bytes]]]:
+        for path in self.exports:
+            yield path, partial(_exported, found.precondition, path, self.margin)
+        if self.plot:
+            yield self.plot, partial(drawn, found, picture_format(self.plot))
+
+
+def _exported(precondition: Precondition, path: Path, margin: float) -> bytes:
+    return formats.export(precondition, Format.of(path), margin).encode()
+
+
+def _given(input: Input) -> str | Path | ArrayLike:
+    return Path(input) if isinstance(input, os.PathLike) else input
+
+
+def _problem(
+    model: File,
+    input: Input | None,
+    post: Texts,
+    within: File | None,
+    epsilon: float | None,
+    names: Texts | None,
+) -> Problem:
+    return load_problem(
+        Path(model),
+        None if input is None else _given(input),
+        [post] if isinstance(post, str) else post,
+        optional_path(within),
+        epsilon=epsilon,
+        names=read_names(names) if isinstance(names, str) else names,
+    )

@@ -1,0 +1,122 @@
+"""Output bounds, and where their precision goes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from flowcert_engine.reports.model import Bar, Chart, Report, Table, Tone, interval, own_fields
+from flowcert_engine.reports.terminal import shortened
+from flowcert_engine.search.results import LayerSummary, OutputBounds
+from flowcert_engine.search.wording import outward
+
+MOST_ROWS = 40
+DIGITS, TABLE_DIGITS = 4, 7
+NAME_WIDTH = 22
+
+
+def bounds_report(bounds: OutputBounds, softmax: bool, layers: bool) -> Report:
+    """`softmax` tells that the bounds are those of the scores before a final Softmax."""
+    ends = enumerate(zip(bounds.lower, bounds.upper, strict=True))
+    rows = tuple((f"Y_{j}", *outward(lower, upper, TABLE_DIGITS)) for j, (lower, upper) in ends)
+    outputs = Table("Output bounds", "", ("output", "lower", "upper"), rows, "<8>16>16")
+    status = (
+        "Guaranteed: every rule that ran is proved." if bounds.guaranteed else "Not guaranteed."
+    )
+    paragraphs = [
+        f"{status} The pass took {1000 * bounds.seconds:.1f} ms.",
+        "These are the scores before the model's final Softmax." * softmax,
+        bounds.reason,
+    ]
+    return Report(
+        "Guaranteed bounds" if bounds.guaranteed else "Bounds that are not guaranteed",
+        Tone.GOOD if bounds.guaranteed else Tone.OPEN,
+        paragraphs=tuple(filter(None, paragraphs)),
+        sections=(_layers(bounds.layers), outputs) if layers else (outputs,),
+        data=lambda: own_fields(OutputBounds, bounds) | {"before_softmax": softmax},
+    )
+
+
+def detailed_bounds(bounds: OutputBounds, softmax: bool, previous: OutputBounds | None) -> Report:
+    return replace(
+        bounds_report(bounds, softmax, layers=False),
+        paragraphs=(bounds.reason,) if bounds.reason else (),
+        sections=(_outputs(bounds, previous, softmax), _widths(bounds, previous)),
+    )
+
+
+def _layers(layers: Sequence[LayerSummary]) -> Table:
+    header = ("layer", "node", "operator", "neurons", "mean width", "unstable", "ms")
+    rows = tuple(
+        (
+            str(number),
+            shortened(layer.name, NAME_WIDTH),
+            layer.operator,
+            str(layer.size),
+            f"{layer.mean_width:.4g}",
+            "" if layer.unstable is None else str(layer.unstable),
+            f"{1000 * layer.seconds:.1f}",
+        )
+        for number, layer in enumerate(layers)
+    )
+    return Table("Layers", "", header, rows, f">5 <{NAME_WIDTH} <11 >8 >10 >8 >8")
+
+
+def _outputs(bounds: OutputBounds, previous: OutputBounds | None, softmax: bool) -> Chart:
+    ranges = list(zip(bounds.lower, bounds.upper, strict=True))
+    earlier = dict(enumerate(zip(previous.lower, previous.upper, strict=True))) if previous else {}
+    bars = []
+    for j, (lower, upper) in enumerate(ranges[:MOST_ROWS]):
+        old = earlier.get(j)
+        bars.append(
+            Bar(
+                f"Y_{j}",
+                interval(lower, upper),
+                shown_range(lower, upper),
+                previous=interval(*old) if old else None,
+                change=_growth(upper - lower, old[1] - old[0]) if old else "",
+            )
+        )
+    note = "Over the whole region" + ", before the final Softmax" * softmax + "."
+    notes = [note, caveats(bounds.guaranteed, False), cut(len(ranges), "first")]
+    return Chart("Output bounds", " ".join(filter(None, notes)), tuple(bars))
+
+
+def _widths(bounds: OutputBounds, previous: OutputBounds | None) -> Chart:
+    old_layers = enumerate(previous.layers if previous else ())
+    earlier = {(number, layer.name): layer.mean_width for number, layer in old_layers}
+    bars = []
+    for number, layer in enumerate(bounds.layers):
+        old = earlier.get((number, layer.name))
+        unstable = "" if layer.unstable is None else f"{layer.unstable}/{layer.size} unstable, "
+        bars.append(
+            Bar(
+                f"{number} {layer.operator}",
+                interval(0, layer.mean_width),
+                f"{unstable}{layer.mean_width:.{DIGITS}g}",
+                previous=None if old is None else interval(0, old),
+                change="" if old is None else _growth(layer.mean_width, old),
+            )
+        )
+    note = "The mean distance between a neuron's bounds, which shows where precision goes."
+    return Chart("Width by layer", note, tuple(bars))
+
+
+def shown_range(lower: float, upper: float) -> str:
+    return "[{}, {}]".format(*outward(lower, upper, DIGITS))
+
+
+def _growth(width: float, old: float) -> str:
+    if math.isclose(width, old, rel_tol=5e-4):
+        return ""
+    share = f"{abs(width / old - 1):.1%} " if 0 < old < math.inf and width < math.inf else ""
+    return share + ("wider" if width > old else "tighter")
+
+
+def caveats(guaranteed: bool, compared: bool) -> str:
+    return (
+        "Not guaranteed. " * (not guaranteed) + "Thin lines are the previous run." * compared
+    ).strip()
+
+
+def cut(total: int, which: str) -> str:
+    return f"These are the {which} {MOST_ROWS} of {total:,}." if total > MOST_ROWS else ""
