@@ -102,7 +102,8 @@ def _search(
     deadline = time.monotonic() + timeout
     proved, last = STEPS[0] - 1, STEPS[-1]
     # Where epsilon is the distance itself, one larger than the valid range changes nothing.
-    if sample.valid_range and all(scale.step == Amount(Fraction(1)) for scale in sample.scales):
+    is_distance = all(scale.step == Amount(Fraction(1)) for scale in sample.scales)
+    if sample.valid_range and is_distance and sample.norm is None:
         width = sample.valid_range[1] - sample.valid_range[0]
         last = STEPS[bisect_left(STEPS[:-1], width, key=epsilon_at)]
     for search in (False,) if single_pass else (False, True):

@@ -19,7 +19,7 @@ from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.signature import Final, Head, Label
 from flowcert_engine.properties.classes import class_head, class_heads, class_scores, heads_of, wins
-from flowcert_engine.properties.property import Box, Property, Region, Row
+from flowcert_engine.properties.property import Ball, Box, Property, Region, Row
 from flowcert_language.errors import InputError
 
 SAMPLES_AT_ONCE = 64
@@ -32,6 +32,7 @@ class DataSet:
 
     `mean` and `std` have one value, one a channel or one an input. The valid range and any epsilon
     are in the data's own units. With a `tolerance`, outputs must stay near their own values.
+    `norm` is 1 or 2 for a ball, and None where each input moves on its own.
     """
 
     source: Source
@@ -44,6 +45,7 @@ class DataSet:
     vary: Vary | None = None
     tolerance: Amount | None = None
     head: str | None = None
+    norm: int | None = None
 
     @property
     def title(self) -> str:
@@ -59,7 +61,8 @@ class Reading:
     moves: dict[str, str]
     categories: dict[str, tuple[int, ...]]
     tolerance: str | None
-    files: tuple[str, ...] = ()
+    norm: int | None
+    files: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ class Sample:
     scales: list[InputScale]
     groups: list[int]
     categories: Categories
+    norm: int | None
 
     def robustness(self, epsilon: Fraction) -> Property:
         @cache  # An image has few distinct values.
@@ -102,8 +106,23 @@ class Sample:
                 ranges[i] = [Fraction(min(values)), Fraction(max(values))]
         # The sample's own value counts even if the model does not list it.
         reachable = {i: sorted({*vs, self.values[i]}) for i, vs in self.categories.items()}
-        boxes = split_by_category(Box(*zip(*ranges, strict=True)), reachable)
+        lower, upper = zip(*ranges, strict=True)
+        boxes = split_by_category(Box(lower, upper, self._ball(epsilon)), reachable)
         return Property(len(ranges), self.outputs, tuple(Region(box, self.cases) for box in boxes))
+
+    def _ball(self, epsilon: Fraction) -> Ball | None:
+        """Each input's move is measured in its own step. One that takes any category is free."""
+        if self.norm is None:
+            return None
+        centre, weights = {}, {}
+        for i, (value, group) in enumerate(zip(self.values, self.groups, strict=True)):
+            scale = self.scales[group]
+            if scale.step and (step := scale.step.at(value)):
+                # As its range is, a value that float32 put just outside is moved into the range.
+                low, high = self.valid_range or (value, value)
+                centre[i] = (min(max(value, low), high) - scale.mean) / scale.std
+                weights[i] = abs(scale.std / step) ** self.norm
+        return Ball(centre, weights, epsilon**self.norm, self.norm)
 
 
 class Samples:
@@ -135,6 +154,7 @@ class Samples:
             {} if data.vary is None else moves,
             {names[i]: tuple(values) for i, values in self._categories.items()},
             str(data.tolerance) if data.tolerance else None,
+            data.norm,
             self._table.files[: data.limit],
         )
 
@@ -161,6 +181,7 @@ class Samples:
             self._scales,
             self._groups,
             self._categories,
+            self._data.norm,
         )
 
     def _positions(self, head: Head, number: int) -> tuple[int, int]:

@@ -70,7 +70,7 @@ class Formulas:
             )
 
     def _comparison(self, form: Form, relation: str, negated: bool) -> Cases:
-        sides = [self._linear(each, form) for each in form[1:]]
+        sides = [self.linear(each, form) for each in form[1:]]
         if len(sides) > 2:
             _check_whole_numbers(form)
         if relation == "!=":
@@ -82,7 +82,7 @@ class Formulas:
         ]
         return self._any_of(parts, form) if negated else self.all_of(parts, form)
 
-    def _linear(self, item: Form | str, around: Form) -> Linear:
+    def linear(self, item: Form | str, around: Form) -> Linear:
         if isinstance(item, str):
             if variable := self._variables.find(item, around):
                 return {variable: ONE}
@@ -92,7 +92,7 @@ class Formulas:
         head = operator_of(item)
         if head not in ("+", "-", "*", "/") or len(item) < (3 if head == "/" else 2):
             raise Malformed(item, _misuse(head, len(item) - 1, {"+", "-", "*", "/"}))
-        total, *rest = (self._linear(each, item) for each in item[1:])
+        total, *rest = (self.linear(each, item) for each in item[1:])
         if head == "-" and not rest:
             total, rest = {}, [total]
         for operand in rest:

@@ -26,7 +26,7 @@ def multiply(a: Linear, b: Linear, form: Form | None = None) -> Linear:
     for factor, other in ((constant(b), a), (constant(a), b)):
         if factor is not None:
             return {key: in_range(value * factor, form) for key, value in other.items()}
-    raise Malformed(form, "This multiplies two variables. Use linear terms only.")
+    raise Malformed(form, "This multiplies two variables. Use linear terms, or a lone ball.")
 
 
 def divide(a: Linear, b: Linear, form: Form | None = None) -> Linear:

@@ -1,12 +1,12 @@
 """The regions that are left of some ranges, once a typed condition on the inputs is required."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from flowcert_engine.properties.condition import Clauses
 from flowcert_engine.properties.implied import Bounds, implied_bounds
-from flowcert_engine.properties.property import Box, Row
+from flowcert_engine.properties.property import Ball, Box, Row
 from flowcert_language.errors import InputError
 from flowcert_language.spelling import quote
 
@@ -20,24 +20,25 @@ class Part:
     lower: Bounds
     upper: Bounds
     rows: tuple[Row, ...] = ()
+    ball: Ball | None = None
 
     @classmethod
     def of(cls, box: Box) -> "Part":
-        return cls(dict(enumerate(box.lower)), dict(enumerate(box.upper)))
+        return cls(dict(enumerate(box.lower)), dict(enumerate(box.upper)), (), box.ball)
 
     def meeting(self, row: Row) -> "Part | None":
         """None if the row is a bound, or a constant, that leaves no input."""
         if not row.inputs:
             return self if row.is_met([], []) else None
         if len(row.inputs) > 1:
-            return Part(self.lower, self.upper, (*self.rows, row))
+            return replace(self, rows=(*self.rows, row))
         ((i, factor),) = row.inputs.items()
         end, lower, upper = Fraction(row.bound) / factor, dict(self.lower), dict(self.upper)
         side, tighter = (upper, min) if factor > 0 else (lower, max)
         side[i] = tighter(side.get(i, end), end)
         if i in lower and i in upper and lower[i] > upper[i]:
             return None
-        return Part(lower, upper, (*self.rows, row) if row.strict else self.rows)
+        return Part(lower, upper, (*self.rows, row) if row.strict else self.rows, self.ball)
 
 
 def narrowed(
@@ -63,4 +64,5 @@ def _box(part: Part, names: Sequence[str]) -> Box | None:
             "and every input needs a range. Add --domain TABLE, or a --where such as "
             f"{quote(f'0 <= {free[0]} <= 1')}."
         )
-    return Box(*(tuple(side[i] for i in range(len(names))) for side in sides))
+    lower, upper = (tuple(side[i] for i in range(len(names))) for side in sides)
+    return Box(lower, upper, part.ball)

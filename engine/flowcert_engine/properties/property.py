@@ -31,11 +31,43 @@ class Row:
 
 
 @dataclass(frozen=True, eq=False)
+class Ball:
+    """sum of weights[i] * |X_i - centre[i]| ** power <= bound, or < if `strict`.
+
+    The weights are positive, and the power is 1 or 2.
+    """
+
+    centre: Mapping[int, Fraction]
+    weights: Mapping[int, Fraction]
+    bound: Fraction
+    power: int
+    strict: bool = False
+
+    def contains(self, x: Values) -> bool:
+        """Decided exactly."""
+        offsets = ((w, abs(Fraction(x[i]) - self.centre[i])) for i, w in self.weights.items())
+        total = sum(weight * offset**self.power for weight, offset in offsets if offset)
+        return total < self.bound if self.strict else total <= self.bound
+
+
+@dataclass(frozen=True, eq=False)
 class Box:
-    """A closed range for each input. A strict bound is also a row of each of the region's cases."""
+    """A closed range for each input. A strict bound is also a row of each of the region's cases.
+
+    With a `ball`, only the inputs that are also in it count.
+    """
 
     lower: tuple[Fraction, ...]
     upper: tuple[Fraction, ...]
+    ball: Ball | None = None
+
+    def misses_ball(self) -> bool:
+        """Whether no input of the ranges is in the ball, as the one nearest its centre shows."""
+        if self.ball is None:
+            return False
+        ranges = enumerate(zip(self.lower, self.upper, strict=True))
+        nearest = [min(max(self.ball.centre.get(i, low), low), high) for i, (low, high) in ranges]
+        return not self.ball.contains(nearest)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,12 @@
 """Reading VNN-LIB 1.0, and 2.0 for a single network."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
+from flowcert_engine.properties.balls import enclosing_rows, read_ball
 from flowcert_engine.properties.formulas import Cases, Formulas, operator_of
-from flowcert_engine.properties.property import Property
+from flowcert_engine.properties.property import Ball, Property, Region
 from flowcert_engine.properties.regions import regions_of
 from flowcert_engine.properties.syntax import Form, Malformed, offset_of, quoted, read_forms
 from flowcert_engine.properties.variables import Variables
@@ -39,6 +41,7 @@ def _property(commands: list[Form]) -> Property:
     variables = Variables()
     formulas = Formulas(variables)
     asserts: list[Cases] = []
+    balls: list[Ball] = []
     asked = False
     for command in commands:
         match operator_of(command):
@@ -47,7 +50,12 @@ def _property(commands: list[Form]) -> Property:
             case "assert" if asked:
                 raise Malformed(command, "This follows `check-sat` or `exit`. Move it above them.")
             case "assert" if len(command) == 2:
-                asserts.append(formulas.cases(command[1], command))
+                for part in _conjuncts(command[1]):
+                    if ball := read_ball(part, formulas):
+                        balls.append(ball)
+                        asserts.append([tuple(enclosing_rows(ball))])
+                    else:
+                        asserts.append(formulas.cases(part, command))
             case "assert":
                 raise Malformed(command, "`assert` takes one formula. Check its brackets.")
             case "declare-const" | "declare-fun":
@@ -69,5 +77,23 @@ def _property(commands: list[Form]) -> Property:
             f"It declares no {'outputs' if inputs else 'inputs'}. "
             "Check that it is a whole VNN-LIB file.",
         )
-    regions = regions_of(asserts, variables, formulas)
+    regions = _within(balls, regions_of(asserts, variables, formulas))
     return Property(inputs, outputs, regions, variables.tensors)
+
+
+def _conjuncts(formula: Form | str) -> list[Form | str]:
+    is_conjunction = isinstance(formula, Form) and len(formula) > 1 and formula[0] == "and"
+    return (
+        [part for each in formula[1:] for part in _conjuncts(each)] if is_conjunction else [formula]
+    )
+
+
+def _within(balls: list[Ball], regions: tuple[Region, ...]) -> tuple[Region, ...]:
+    if not balls:
+        return regions
+    if len(balls) > 1:
+        raise Malformed(None, "It asserts several balls, and one is supported. Keep the smallest.")
+    cut = (replace(region, box=replace(region.box, ball=balls[0])) for region in regions)
+    if not (left := tuple(region for region in cut if not region.box.misses_ball())):
+        raise Malformed(None, "No input of the bounds is in the ball, so any model would pass.")
+    return left

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from decimal import Decimal, localcontext
 from fractions import Fraction
 
-from flowcert_engine.properties.property import Box, Property, Row
+from flowcert_engine.properties.property import Ball, Box, Property, Row
 
 
 def to_vnnlib(property: Property, comment: str = "") -> str:
@@ -25,6 +25,10 @@ def to_vnnlib(property: Property, comment: str = "") -> str:
             for case in region.cases
         ]
         asserts = [_any_of(cases)]
+    balls = {region.box.ball for region in property.regions}
+    if len(balls) > 1:
+        raise ValueError("Regions with different balls have no VNN-LIB that Flowcert reads.")
+    asserts += map(_ball_text, filter(None, balls))
     return "\n".join([*lines, *(f"(assert {each})" for each in asserts), ""])
 
 
@@ -34,6 +38,15 @@ def _box_rows(box: Box) -> list[str]:
         for i, bounds in enumerate(zip(box.lower, box.upper, strict=True))
         for relation, bound in zip((">=", "<="), bounds, strict=True)
     ]
+
+
+def _ball_text(ball: Ball) -> str:
+    terms = []
+    for i, weight in ball.weights.items():
+        offset = f"(- X_{i} {number_text(ball.centre[i])})"
+        factors = f"{offset} {offset}" if ball.power == 2 else f"(abs {offset})"
+        terms.append(f"(* {number_text(weight)} {factors})")
+    return f"({'<' if ball.strict else '<='} (+ 0.0 {' '.join(terms)}) {number_text(ball.bound)})"
 
 
 def _any_of(cases: Sequence[Sequence[str]]) -> str:

@@ -88,6 +88,8 @@ def _pick_starts(
     stretch = rng.choice([1, 1.5, 3, 100], (samples, 1))
     place = np.clip(0.5 + stretch * rng.uniform(-0.5, 0.5, shape), 0, 1)
     x = goal.lower[regions] * (1 - place) + goal.upper[regions] * place
+    if goal.ball:
+        x = goal.ball.project(x, goal.lower[regions], goal.upper[regions])
     excess = np.nan_to_num(goal.by_case(goal.excess(regions, evaluate(network, x))), nan=1e308)
     excess[~targets[regions]] = np.inf
     best = np.argsort(excess.min(axis=1))[: count // 2]
@@ -115,7 +117,7 @@ def _descend(
     lower, upper = goal.lower[first.regions], goal.upper[first.regions]
     everyone, own_rows = np.arange(len(lower)), goal.case_of_row == first.cases[:, None]
     x, best, least = first.x, first.x.copy(), first.excess.copy()
-    stride = (upper - lower) * rng.choice([0.03, 0.1, 0.3, 0.6], (len(x), 1))
+    pace = rng.choice([0.03, 0.1, 0.3, 0.6], (len(x), 1))
     blur, heading = rng.choice([0, 0.1, 0.3, 1], (len(x), 1)), np.zeros_like(x)
     for left in np.linspace(1, 0, steps):
         values = layer_values(network, x)
@@ -130,7 +132,11 @@ def _descend(
         gradient = np.nan_to_num(_gradient(network, values, weights, blur * left**2))
         size = np.abs(gradient).sum(axis=1, keepdims=True) + 1e-300
         heading = MOMENTUM * heading + gradient / size
-        x = np.clip(x - stride * left**2 * np.sign(heading), lower, upper)
+        if goal.ball:  # Towards the ball's best point for the heading (Frank and Wolfe).
+            _, best_on_ball = goal.ball.tangent(heading, lower, upper)
+            x = x + np.minimum(2 * pace * left**2, 1) * (best_on_ball - x)
+        else:
+            x = np.clip(x - (upper - lower) * pace * left**2 * np.sign(heading), lower, upper)
     return Points(best, first.regions, first.cases, least)
 
 

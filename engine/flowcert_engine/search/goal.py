@@ -9,13 +9,17 @@ from fractions import Fraction
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
+from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.numerics.rationals import round_down, round_up
+from flowcert_engine.properties.balls import float_ball
 from flowcert_engine.properties.boxes import outer_bounds
-from flowcert_engine.properties.property import Property, Region, Row
+from flowcert_engine.properties.property import Ball, Property, Region, Row
 
 Terms = tuple[tuple[int, Fraction], ...]
 # The terms of a row's left side: those in the inputs and those in the outputs.
 LeftSide = tuple[Terms, Terms]
+# The left sides of each case.
+Pattern = tuple[tuple[LeftSide, ...], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +29,7 @@ class Goal:
     The network is run with `sides` as its outputs. The cases' rows stand one after another: case
     c has those from `starts[c]`, and row r reads output `columns[r]`. In region g that row is false
     for certain if the output exceeds `limits[g, r]`. `numbers` are the regions' places in the
-    property, and `lower` and `upper` enclose their boxes.
+    property, and `lower` and `upper` enclose their boxes. They share any `ball`.
     """
 
     sides: tuple[LeftSide, ...]
@@ -36,6 +40,7 @@ class Goal:
     limits: Floats
     lower: Floats
     upper: Floats
+    ball: FloatBall | None = None
 
     @property
     def case_of_row(self) -> Indices:
@@ -68,17 +73,17 @@ class Goal:
 
 def goals_of(property: Property) -> tuple[Goal, ...]:
     """Regions with an empty box or with no unsafe case are left out."""
-    groups: dict[tuple[tuple[LeftSide, ...], ...], dict[int, Region]] = {}
+    groups: dict[tuple[Pattern, Ball | None], dict[int, Region]] = {}
     for number, region in enumerate(property.regions):
         if region.cases and not is_empty(region):
             cases = _binding_rows(region)
             pattern = tuple(tuple(left_side(row) for row in case) for case in cases)
-            groups.setdefault(pattern, {})[number] = region
-    return tuple(_goal(pattern, regions) for pattern, regions in groups.items())
+            groups.setdefault((pattern, region.box.ball), {})[number] = region
+    return tuple(_goal(*key, regions) for key, regions in groups.items())
 
 
 def is_empty(region: Region) -> bool:
-    return any(map(operator.gt, region.box.lower, region.box.upper))
+    return any(map(operator.gt, region.box.lower, region.box.upper)) or region.box.misses_ball()
 
 
 def as_rows(sides: Iterable[LeftSide]) -> list[Row]:
@@ -108,7 +113,7 @@ def _binding_rows(region: Region) -> list[list[Row]]:
     return [list(filter(binds, case)) or [Row({}, {}, Fraction(0))] for case in region.cases]
 
 
-def _goal(pattern: tuple[tuple[LeftSide, ...], ...], regions: dict[int, Region]) -> Goal:
+def _goal(pattern: Pattern, ball: Ball | None, regions: dict[int, Region]) -> Goal:
     places: dict[LeftSide, int] = {}
     columns = [places.setdefault(side, len(places)) for case in pattern for side in case]
     boxes = np.array([outer_bounds(region.box) for region in regions.values()])
@@ -125,6 +130,7 @@ def _goal(pattern: tuple[tuple[LeftSide, ...], ...], regions: dict[int, Region])
         limits=np.array(limits),
         lower=boxes[:, 0],
         upper=boxes[:, 1],
+        ball=float_ball(ball, boxes.shape[-1]) if ball else None,
     )
 
 

@@ -16,7 +16,9 @@ from flowcert_engine.certifier import load_certifier
 from flowcert_engine.network.exact import Irrational, exact_evaluate
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.signature import Label
+from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.numerics.rationals import floats_above, floats_below, solve_equations
+from flowcert_engine.properties.balls import float_ball
 from flowcert_engine.properties.property import Box, Region, Row
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.search.results import Counterexample
@@ -64,6 +66,8 @@ def _input_near(
         ends = upper if c > 0 else lower
         if row.strict and float(ends[i]) == row.bound / c:
             ends[i] = np.nextafter(ends[i], -np.inf if c > 0 else np.inf)
+    if box.ball:
+        point = _into_ball(float_ball(box.ball, len(low)), point, lower, upper, network.input_dtype)
     cast = _cast(lower, upper, network.input_dtype, point)
     whole = {*network.integer_inputs, *network.categories}
     for i in whole:
@@ -78,7 +82,16 @@ def _input_near(
         movable = {i for i, value in enumerate(x) if low[i] < value < high[i]} - whole
         x = _on_equations(x, rows, movable)
     inside = all(a <= value <= b for a, value, b in zip(low, x, high, strict=True))
+    inside = inside and (box.ball is None or box.ball.contains(x))
     return x if inside and all(row.is_met(x, []) for row in rows) else None
+
+
+def _into_ball(
+    ball: FloatBall, point: Floats, lower: Floats, upper: Floats, dtype: type[np.floating]
+) -> Floats:
+    """Far enough inside that the cast to the model's type cannot carry it out."""
+    step = np.where(lower < upper, np.abs(point) * float(np.finfo(dtype).eps), 0)
+    return ball.project(point, lower, upper, float(ball.norm(ball.centre + step)[0]) + 1e-12)
 
 
 def _cast(lower: Floats, upper: Floats, dtype: type[np.floating], point: Floats) -> Floats:

@@ -140,7 +140,7 @@ def test_version_2_numbers_entries_in_row_major_order():
         (BOXED + "(assert (<= Y_0 1\N{NO-BREAK SPACE}000))", "`1 000` looks like one number"),
         (BOXED + "(assert (<= Y_0 inf))", "not a real number"),
         (BOXED + "(assert (Y_0 <= 1))", "Start with one of"),
-        (BOXED + "(assert (<= (* X_0 Y_0) 1))", "two variables"),
+        (BOXED + "(assert (<= (* X_0 Y_0) 1))", "neither linear nor a ball"),
         (BOXED + "(assert (<= (/ X_0 0) 1))", "divides by zero"),
         (BOXED + "(check-sat) (assert false)", "follows `check-sat`"),
         (BOXED + "(push 1)", "`push` is not supported"),
