@@ -133,6 +133,8 @@ def _starts(program: p.Program, solver: Solver, sized: bool) -> list[Start]:
         if check.impossible:
             return [each.read(fit) for each in templates]
         low, high, symbol = (check.model.get(each, 0) for each in (LOW, HIGH, v.value_of(SYMBOL)))
+        if (low, high, symbol) in samples:
+            break
         samples.append((low, high, symbol))
 
     if sized and solver.timeouts:

@@ -1,0 +1,1 @@
+"""What the differential test and the mutation test share: random certifiers, and their oracle."""
