@@ -1,0 +1,1 @@
+"""Element-wise functions: one formula, from which every use of a function is derived."""
