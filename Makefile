@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+WINDOWS := .tools/windows
+LOWEST := .tools/lowest
+LOWEST_TESTS ?= tests/install/test_commands.py tests/engine/network tests/engine/numerics \
+	tests/engine/batch tests/language/syntax tests/language/soundness tests/server/test_protocol.py
 
-.PHONY: setup demo test test-install lint extension test-editor
+.PHONY: setup demo test test-install test-windows test-lowest lint extension test-editor
 
 setup: $(INSTALLED)
 
@@ -27,7 +31,27 @@ test: setup
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
 test-install: setup
-	$(BIN)/pytest --quiet tests/install
+	$(BIN)/pytest --quiet tests/install/test_install.py
+
+test-windows: setup $(WINDOWS)/python.exe
+	@command -v wine >/dev/null || test "$$(id -u)" = 0 || \
+		{ echo 'These tests need wine on PATH. Install that first.'; exit 1; }
+	@command -v wine >/dev/null || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+		apt-get install -qq --no-install-recommends wine wine64 >/dev/null; }
+	$(BIN)/pytest --quiet tests/install/test_windows.py
+
+$(WINDOWS)/python.exe:
+	micromamba create --quiet --yes --prefix "$(abspath $(WINDOWS))" --platform win-64 \
+		--override-channels --channel conda-forge python=3.11
+
+# Each library at its lower bound, on the tests that lean on it most.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python tests/install/lower_bounds.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		--only-binary :all: --constraint $(LOWEST)/constraints.txt '.[test]'
+	env -u PYTHONDONTWRITEBYTECODE OPENBLAS_NUM_THREADS=1 $(LOWEST)/bin/pytest --quiet \
+		$(LOWEST_TESTS)
 
 lint: setup
 	$(BIN)/ruff check .

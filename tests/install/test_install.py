@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -10,26 +9,10 @@ from pathlib import Path
 import pytest
 
 from flowcert_cli.app import COMMANDS
+from tests.install.tour import TOUR, take_tour
 from tests.server.editor import Editor, File
 
 ROOT = Path(__file__).parents[2]
-PROBLEM = "nets/digits.onnx specs/seven.vnnlib"
-# Each command line, its exit status, and something that it prints.
-TOUR = [
-    ("init .", 0, "Wrote the example"),
-    ("check certifier.cf", 0, "2 proved"),
-    ("check broken.cf --witness witness", 1, "unsound"),
-    ("format intervals.cf", 0, ""),
-    (f"bounds deepz {PROBLEM}", 0, "Guaranteed"),
-    (f"compare interval crown {PROBLEM} --plot plot.png", 0, "holds"),
-    (f"certify certifier.cf {PROBLEM}", 0, "holds"),
-    ("certify deeppoly nets/digits.onnx specs/seven_wide.vnnlib", 1, "violated"),
-    ("radius deeppoly nets/digits.onnx --data data/digits.csv --limit 1 --single-pass", 0, "0."),
-    (f"compete deeppoly {PROBLEM} result.txt 60", 0, "unsat"),
-    ("precondition nets/tiny.onnx --input 1,2 --export 'ré gion.json'", 0, "Rows"),
-    ("member 'ré gion.json' --input 1,2", 0, "member"),
-    ("repair nets/tiny.onnx specs/tiny.vnnlib --output 'ré paré.onnx'", 0, "holds"),
-]
 
 
 def run(*command, **options):
@@ -62,9 +45,7 @@ def folder(programs, tmp_path, monkeypatch):
 
 def test_every_command_works_on_the_example(programs, folder):
     assert {line.split()[0] for line, _, _ in TOUR} == set(COMMANDS)
-    for line, status, printed in TOUR:
-        done = run(programs / "flowcert", *shlex.split(line), cwd=folder)
-        assert (done.returncode, printed in done.stdout) == (status, True), (line, done)
+    take_tour(lambda *words: run(programs / "flowcert", *words, cwd=folder))
 
 
 def test_the_server_refutes_the_broken_certifier(programs, folder, monkeypatch):
