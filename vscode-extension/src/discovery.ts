@@ -5,7 +5,7 @@ import { homedir } from "node:os";
 import * as path from "node:path";
 import * as vscode from "vscode";
 import type { PrivateEnvironment } from "./install";
-import { cause, execute, inEnvironment, onPath, selectedPython } from "./programs";
+import { cause, execute, expandHome, inEnvironment, onPath, selectedPython } from "./programs";
 
 const SERVER = "flowcert-lsp";
 
@@ -27,9 +27,7 @@ export function configuredPath(): string {
 async function places(own: PrivateEnvironment): Promise<Place[]> {
   const folders = (vscode.workspace.workspaceFolders ?? []).map((folder) => folder.uri.fsPath);
   const root = folders[0] ?? homedir();
-  const setting = configuredPath()
-    .replace(/^~(?=[/\\])/, homedir)
-    .replace("${workspaceFolder}", () => root);
+  const setting = expandHome(configuredPath()).replace("${workspaceFolder}", () => root);
   const selected = await selectedPython();
   return [
     {
@@ -47,7 +45,7 @@ async function places(own: PrivateEnvironment): Promise<Place[]> {
     { name: "PATH", files: onPath(SERVER) },
     {
       name: "Flowcert's private environment",
-      files: own.isInstalled() ? [inEnvironment(own.folder, SERVER)] : [],
+      files: own.folder ? [inEnvironment(own.folder, SERVER)] : [],
     },
   ];
 }

@@ -20,6 +20,10 @@ export function activate(context: vscode.ExtensionContext): void {
     "flowcert.openExample": async () => (await server.ensureRunning()) && openExample(),
     "flowcert.installServer": () => server.install(),
     "flowcert.restart": () => server.restart(),
+    "flowcert.copy": async (text: string) => {
+      await vscode.env.clipboard.writeText(text);
+      vscode.window.setStatusBarMessage("Copied", 3000);
+    },
     "flowcert.showLogs": () => log.show(),
   };
   context.subscriptions.push(

@@ -1,10 +1,16 @@
-/** Each rule's state, as an icon beside its first line. */
+/** Each rule's state, as an icon before its first line and a word after it. */
 
 import * as vscode from "vscode";
 import { RULE_STATES, type Rules } from "./protocol";
 
-/** After an edit, the old icons stay this long at most, so that typing does not make them blink. */
-const GRACE_MS = 300;
+/** After an edit, the old states stay this long at most, so that typing does not make them blink. */
+const GRACE_MS = 250;
+
+const COLOURS: Partial<Record<(typeof RULE_STATES)[number], string>> = {
+  refuted: "editorError.foreground",
+  unknown: "editorWarning.foreground",
+  bounded: "editorWarning.foreground",
+};
 
 export class Gutter {
   private readonly latest = new Map<string, Rules>();
@@ -17,6 +23,13 @@ export class Gutter {
       decoration: vscode.window.createTextEditorDecorationType({
         gutterIconPath: context.asAbsolutePath(`media/gutter/${state}.svg`),
         gutterIconSize: "contain",
+        isWholeLine: true,
+        after: {
+          contentText: state,
+          color: new vscode.ThemeColor(COLOURS[state] ?? "editorCodeLens.foreground"),
+          fontStyle: "italic",
+          margin: "0 0 0 2em",
+        },
       }),
     }));
     context.subscriptions.push(
@@ -24,8 +37,7 @@ export class Gutter {
       vscode.window.onDidChangeVisibleTextEditors(() => this.draw()),
       vscode.workspace.onDidChangeTextDocument(({ document }) => {
         if (!this.latest.has(document.uri.toString())) return;
-        clearTimeout(this.expiry);
-        this.expiry = setTimeout(() => this.draw(), GRACE_MS);
+        this.expiry ??= setTimeout(() => this.draw(), GRACE_MS);
       }),
       vscode.workspace.onDidCloseTextDocument(({ uri }) => {
         this.latest.delete(uri.toString());
@@ -47,6 +59,8 @@ export class Gutter {
   }
 
   private draw(): void {
+    clearTimeout(this.expiry);
+    this.expiry = undefined;
     for (const editor of vscode.window.visibleTextEditors) {
       const known = this.latest.get(editor.document.uri.toString());
       const rules = known?.version === editor.document.version ? known.rules : [];

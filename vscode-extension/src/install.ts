@@ -1,8 +1,8 @@
 /** A private Python environment, filled from the wheel that the extension carries. */
 
 import { createHash } from "node:crypto";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { mkdir, rm, writeFile } from "node:fs/promises";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import * as path from "node:path";
 import * as vscode from "vscode";
 import { cause, execute, inEnvironment, onPath, selectedPython } from "./programs";
@@ -24,7 +24,8 @@ async function findPython(log: vscode.LogOutputChannel): Promise<string> {
 }
 
 export class PrivateEnvironment {
-  readonly folder: string;
+  /** Each install has a folder of its own in here, since an environment cannot be moved. */
+  private readonly home: string;
   private readonly wheel: string;
   /** Written last and named after the wheel, so half an install or an old one is never used. */
   private readonly receipt: string;
@@ -35,30 +36,54 @@ export class PrivateEnvironment {
   ) {
     const bundle = context.asAbsolutePath("dist");
     this.wheel = path.join(bundle, readdirSync(bundle).find((name) => name.endsWith(".whl")) ?? "");
-    this.folder = path.join(context.globalStorageUri.fsPath, "environment");
+    this.home = context.globalStorageUri.fsPath;
     const digest = createHash("sha256").update(readFileSync(this.wheel)).digest("hex");
-    this.receipt = path.join(this.folder, `installed-${digest.slice(0, 16)}`);
+    this.receipt = `installed-${digest.slice(0, 16)}`;
   }
 
-  isInstalled(): boolean {
-    return existsSync(this.receipt);
+  /** The newest environment that is whole and holds this extension's wheel. */
+  get folder(): string | undefined {
+    const written = (folder: string) =>
+      statSync(path.join(folder, this.receipt), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+    return this.folders()
+      .filter(written)
+      .sort((a, b) => written(b) - written(a))[0];
   }
 
-  /** Install with a progress bar, and say so if that fails. */
-  async install(): Promise<void> {
+  private folders(): string[] {
+    const names = existsSync(this.home) ? readdirSync(this.home) : [];
+    return names.filter((name) => name.startsWith("env")).map((name) => path.join(this.home, name));
+  }
+
+  /** Delete the environments that a newer one has replaced. No server may be running in them. */
+  async tidy(): Promise<void> {
+    const kept = this.folder;
+    for (const each of this.folders()) if (kept && each !== kept) await this.remove(each);
+  }
+
+  private async remove(folder: string): Promise<void> {
+    await rm(folder, { recursive: true, force: true, maxRetries: 3 }).catch((error: unknown) =>
+      this.log.warn(`${folder} is left: ${cause(error)}`),
+    );
+  }
+
+  /** Install with a progress bar, and say so if that fails. What was there still works then. */
+  async install(): Promise<boolean> {
     const location = vscode.ProgressLocation.Notification;
     const options = { location, title: "Installing Flowcert", cancellable: true };
-    await vscode.window.withProgress(options, async (progress, token) => {
+    return vscode.window.withProgress(options, async (progress, token) => {
       const abort = new AbortController();
       token.onCancellationRequested(() => abort.abort());
       try {
         await this.fill((message) => progress.report({ message }), abort.signal);
+        return true;
       } catch (error) {
-        if (token.isCancellationRequested) return;
+        if (token.isCancellationRequested) return false;
         this.log.error(String(error));
         void vscode.window
           .showErrorMessage(`Flowcert was not installed: ${cause(error)}.`, "Show Logs")
           .then((choice) => choice && this.log.show());
+        return false;
       }
     });
   }
@@ -76,12 +101,18 @@ export class PrivateEnvironment {
     };
     const python = await findPython(this.log);
     report("Making a Python environment");
-    await rm(this.folder, { recursive: true, force: true });
-    await mkdir(this.folder, { recursive: true });
-    await run(python, "-I", "-m", "venv", this.folder);
+    await mkdir(this.home, { recursive: true });
+    const folder = await mkdtemp(path.join(this.home, "env"));
     // Python compiles the few modules that are used when it first imports them.
     const pip = ["-I", "-m", "pip", "install", "--no-input", "--no-compile", "--only-binary=:all:"];
-    await run(inEnvironment(this.folder, "python"), ...pip, this.wheel);
-    await writeFile(this.receipt, "");
+    try {
+      await run(python, "-I", "-m", "venv", folder);
+      await run(inEnvironment(folder, "python"), ...pip, this.wheel);
+      await run(inEnvironment(folder, "flowcert"), "--version");
+      await writeFile(path.join(folder, this.receipt), "");
+    } catch (error) {
+      await this.remove(folder);
+      throw error;
+    }
   }
 }

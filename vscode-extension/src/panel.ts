@@ -3,7 +3,17 @@
 import { randomUUID } from "node:crypto";
 import * as path from "node:path";
 import * as vscode from "vscode";
-import type { Action, Activity, PanelMessage, PanelState, Shown } from "./protocol";
+import { LANGUAGE } from "./files";
+import type { Action, Activity, Begun, PanelMessage, PanelState, Report, Shown } from "./protocol";
+
+/** Files are polled, since a watcher misses those on network drives and behind links. */
+const POLL_MS = 1000;
+/** After an edit, a result fades unless the server vouches for it within this time. */
+const GRACE_MS = 200;
+
+function notice(title: string, subject: string, ...paragraphs: string[]): Report {
+  return { title, tone: "open", subject, paragraphs, sections: [], actions: [] };
+}
 
 async function perform(action: Action): Promise<void> {
   const parameters = [...action.arguments];
@@ -11,7 +21,7 @@ async function perform(action: Action): Promise<void> {
     const suffix = path.extname(action.file).slice(1);
     const chosen = await vscode.window.showSaveDialog({
       title: action.title,
-      defaultUri: vscode.Uri.file(action.file),
+      defaultUri: vscode.Uri.file(path.normalize(action.file)),
       filters: { [suffix]: [suffix] },
     });
     if (!chosen) return;
@@ -22,26 +32,47 @@ async function perform(action: Action): Promise<void> {
 
 export class Panel {
   private view: vscode.WebviewPanel | undefined;
-  private shown: (Shown & { document: vscode.TextDocument | undefined }) | undefined;
+  /** The report on show comes last, after the one that it is a detail of. */
+  private shown: Shown[] = [];
+  /** What stands in for the report of a run that has not given one. */
+  private placeholder: Report | undefined;
   private running: { activity: Activity; cancel: () => void } | undefined;
+  private edits = 0;
+  private checking = false;
+  private doubt: NodeJS.Timeout | undefined;
 
-  constructor(private readonly context: vscode.ExtensionContext) {
+  constructor(
+    private readonly context: vscode.ExtensionContext,
+    private readonly whatChanged: (basis: string) => Promise<string | null>,
+  ) {
+    const poll = setInterval(() => this.view?.visible && void this.check(), POLL_MS);
     context.subscriptions.push(
-      vscode.workspace.onDidChangeTextDocument(({ document }) => {
-        const justEdited = document.version - 1 === this.shown?.version;
-        if (document === this.shown?.document && justEdited) this.draw();
-      }),
-      vscode.workspace.onDidCloseTextDocument((document) => {
-        if (document === this.shown?.document) this.draw();
+      { dispose: () => clearInterval(poll) },
+      vscode.workspace.onDidChangeTextDocument(({ document, contentChanges }) => {
+        if (document.languageId !== LANGUAGE || contentChanges.length === 0) return;
+        this.edits += 1;
+        this.doubt ??= setTimeout(() => this.mark("the text has changed"), GRACE_MS);
+        void this.check();
       }),
     );
   }
 
+  begin({ subject }: Begun): void {
+    this.shown = [];
+    this.placeholder = notice("No verdict yet", subject);
+    this.reveal();
+  }
+
   show(shown: Shown): void {
-    const document = vscode.workspace.textDocuments.find(({ uri }) => uri.toString() === shown.uri);
-    this.shown = { ...shown, document };
-    this.view ??= this.create();
-    this.view.reveal(undefined, true);
+    this.shown = [...(shown.detail ? this.shown.slice(0, 1) : []), shown];
+    this.placeholder = undefined;
+    this.reveal();
+    void this.check();
+  }
+
+  serverStopped(): void {
+    const reason = "The server stopped before the run ended. Run it again.";
+    this.placeholder &&= notice("No verdict", this.placeholder.subject, reason);
     this.draw();
   }
 
@@ -50,21 +81,58 @@ export class Panel {
     this.draw();
   }
 
+  private reveal(): void {
+    this.view ??= this.create();
+    this.view.reveal(undefined, true);
+    this.draw();
+  }
+
+  /** Ask whether the report still stands, until an answer is about the latest text. */
+  private async check(): Promise<void> {
+    if (this.checking) return;
+    const [shown, edits] = [this.shown.at(-1), this.edits];
+    this.checking = true;
+    const changed = shown
+      ? await this.whatChanged(shown.basis).catch(() => "the server is not there to check it")
+      : null;
+    this.checking = false;
+    if (shown !== this.shown.at(-1) || edits !== this.edits) return this.check();
+    clearTimeout(this.doubt);
+    this.doubt = undefined;
+    this.mark(changed);
+  }
+
+  private mark(outdated: string | null): void {
+    const shown = this.shown.at(-1);
+    if (!shown || shown.outdated === outdated) return;
+    for (const each of this.shown) each.outdated = outdated;
+    this.draw();
+  }
+
   private draw(): void {
-    const document = this.shown?.document;
-    const stale = !document || document.isClosed || document.version !== this.shown?.version;
+    const shown = this.shown.at(-1);
     const state: PanelState = {
-      report: this.shown?.report,
-      stale,
+      report: shown?.report ?? this.placeholder,
+      outdated: shown?.outdated ?? null,
+      canGoBack: this.shown.length > 1,
       activity: this.running?.activity,
     };
     void this.view?.webview.postMessage(state);
   }
 
   private receive(message: PanelMessage): void {
-    if (message.kind === "ready") this.draw();
     if (message.kind === "cancel") this.running?.cancel();
-    const action = message.kind === "act" && this.shown?.report.actions[message.index];
+    if (message.kind === "back") this.shown.splice(1);
+    if (message.kind !== "act") {
+      void this.check().then(() => this.draw());
+      return;
+    }
+    const report = this.shown.at(-1)?.report;
+    const section = message.section === undefined ? undefined : report?.sections[message.section];
+    const action =
+      section?.kind === "chart"
+        ? section.bars[message.index]?.action
+        : report?.actions[message.index];
     if (action) {
       perform(action).catch((error: unknown) => vscode.window.showErrorMessage(String(error)));
     }

@@ -2,6 +2,7 @@
 
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
+import { homedir } from "node:os";
 import * as path from "node:path";
 import { promisify } from "node:util";
 import * as vscode from "vscode";
@@ -12,6 +13,11 @@ export const execute = promisify(execFile);
 
 function executable(name: string): string {
   return WINDOWS ? `${name}.exe` : name;
+}
+
+/** A typed path, in which `~` is the home folder as in a shell. */
+export function expandHome(typed: string): string {
+  return typed.trim().replace(/^~(?=$|[/\\])/, homedir);
 }
 
 export function inEnvironment(environment: string, name: string): string {

@@ -1,4 +1,4 @@
-/** What the server adds to LSP for a client that asks for it. See reports/panel.py in the engine. */
+/** What the server adds to LSP for a client that asks for it. See flowcert_server/client.py. */
 
 /** Worst first. */
 export const RULE_STATES = [
@@ -37,6 +37,8 @@ export interface Bar {
   tone: Tone | null;
   previous: Interval | null;
   change: string;
+  /** What a click on the bar does. */
+  action?: Action | null;
 }
 
 export type Section = { title: string; note: string } & (
@@ -62,10 +64,24 @@ export interface Report {
   actions: Action[];
 }
 
-/** The parameters of `flowcert/report`: a report, and its text's version unless that is gone. */
+/** The parameters of `flowcert/begun`. A run has started, so the last one's result is void. */
+export interface Begun {
+  subject: string;
+}
+
+/**
+ * The parameters of `flowcert/report`: a report, and its text's version unless that is gone.
+ *
+ * `basis` stands for the text and the files that it is about. The request `flowcert/outdated`
+ * takes `{basis}`, and is answered with what has changed since, or null, even after a restart.
+ * A `detail` is about a part of the report before it.
+ */
 export interface Shown {
   uri: string;
   version: number | null;
+  basis: string;
+  outdated: string | null;
+  detail: boolean;
   report: Report;
 }
 
@@ -77,8 +93,11 @@ export interface Activity {
 
 export interface PanelState {
   report?: Report | undefined;
-  stale: boolean;
+  outdated: string | null;
+  canGoBack: boolean;
   activity?: Activity | undefined;
 }
 
-export type PanelMessage = { kind: "ready" } | { kind: "cancel" } | { kind: "act"; index: number };
+/** `act` names a button of the report, or with `section` a bar of that section. */
+export type PanelMessage =
+  { kind: "ready" | "cancel" | "back" } | { kind: "act"; index: number; section?: number };

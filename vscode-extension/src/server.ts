@@ -13,10 +13,22 @@ import { Gutter } from "./gutter";
 import { PrivateEnvironment } from "./install";
 import { Panel } from "./panel";
 import { RunProgress } from "./progress";
-import type { Rules, Shown } from "./protocol";
+import type { Begun, Rules, Shown } from "./protocol";
+
+/**
+ * VS Code keeps a lens's old title for as long as the user types, and even for a reopened file.
+ * So a rule's lens names no verdict here, and the gutter draws that instead.
+ */
+function withoutVerdict(lens: vscode.CodeLens): vscode.CodeLens {
+  if (lens.command?.command === "flowcert.explain") {
+    lens.command.title = `Check ${String(lens.command.arguments?.[2])}`;
+  }
+  return lens;
+}
 
 export class Server {
   private client: LanguageClient | undefined;
+  private dismissNotice: (() => void) | undefined;
   private queue = Promise.resolve();
   private readonly status = vscode.languages.createLanguageStatusItem("flowcert", LANGUAGE);
   private readonly environment;
@@ -30,7 +42,10 @@ export class Server {
   ) {
     this.environment = new PrivateEnvironment(context, log);
     this.gutter = new Gutter(context);
-    this.panel = new Panel(context);
+    this.panel = new Panel(context, async (basis) => {
+      if (!this.client?.isRunning()) throw new Error("The server is not running.");
+      return this.client.sendRequest<string | null>("flowcert/outdated", { basis });
+    });
     this.progress = new RunProgress(this.panel, (token) => {
       void this.client?.sendNotification(WorkDoneProgressCancelNotification.type, { token });
     });
@@ -47,8 +62,9 @@ export class Server {
 
   install(): Promise<void> {
     return this.enqueue(async () => {
+      if (!vscode.workspace.isTrusted || !(await this.environment.install())) return;
       await this.stop();
-      if (vscode.workspace.isTrusted) await this.environment.install();
+      await this.environment.tidy();
       await this.start();
     });
   }
@@ -60,7 +76,8 @@ export class Server {
       void vscode.window.showWarningMessage("Trust this workspace to let Flowcert run.");
     } else if (!this.client?.isRunning()) {
       const search = await findServer(this.environment);
-      await (search.server ? this.restart() : this.offerInstall(search));
+      if (search.server || configuredPath()) await this.restart();
+      else await this.offerInstall(search);
     }
     return this.client?.isRunning() ?? false;
   }
@@ -81,23 +98,20 @@ export class Server {
   }
 
   private async start(): Promise<void> {
+    this.dismissNotice?.();
     if (!vscode.workspace.isTrusted) {
       this.showTrouble("highlighting only", "Manage Trust", "workbench.trust.manage");
       return;
     }
     const search = await findServer(this.environment);
     for (const line of search.tried) this.log.info(`Looked in ${line}`);
+    if (configuredPath() && search.tried[0]) this.showWrongPath(search);
     if (!search.server) {
       this.showTrouble("no server", "Install", "flowcert.installServer");
-      void this.offerInstall(search);
+      if (!configuredPath()) void this.offerInstall(search);
       return;
     }
     const { command, place, version } = search.server;
-    if (configuredPath() && search.tried[0]) {
-      void vscode.window.showWarningMessage(
-        `The setting flowcert.serverPath names no working server, so Flowcert uses ${place}.`,
-      );
-    }
     this.log.info(`Starting ${version} from ${place}: ${command}`);
     this.client = this.connect(command, `${version} from ${place}`);
     await this.client.start();
@@ -115,6 +129,8 @@ export class Server {
         markdown: { supportHtml: true }, // To set a plot beside its table.
         initializationOptions: { graphical: true },
         middleware: {
+          provideCodeLenses: async (document, token, next) =>
+            (await next(document, token))?.map(withoutVerdict),
           handleWorkDoneProgress: (token, step, next) => {
             this.progress.handle(token, step);
             if (step.kind === "end") next(token, step);
@@ -124,6 +140,7 @@ export class Server {
     );
     client.onNotification("flowcert/rules", (rules: Rules) => this.gutter.update(rules));
     client.onNotification("flowcert/report", (shown: Shown) => this.panel.show(shown));
+    client.onNotification("flowcert/begun", (begun: Begun) => this.panel.begin(begun));
     client.onRequest("flowcert/pickFile", pickFile);
     client.onDidChangeState(({ newState }) => {
       if (newState === State.Running) {
@@ -133,6 +150,7 @@ export class Server {
       } else if (newState === State.Stopped) {
         this.gutter.clear();
         this.progress.end();
+        this.panel.serverStopped();
         this.showTrouble("the server has stopped", "Restart", "flowcert.restart");
       }
     });
@@ -143,6 +161,26 @@ export class Server {
     this.status.text = `Flowcert: ${text}`;
     this.status.severity = vscode.LanguageStatusSeverity.Warning;
     this.status.command = { title, command };
+  }
+
+  /** As a progress bar, which is the one kind of notice that an extension can take back. */
+  private showWrongPath({ server, tried }: Search): void {
+    const fault = (tried[0] ?? "").replace(/^[^:]*: /, "").replaceAll("](", "] (");
+    const setting = encodeURIComponent(JSON.stringify(["flowcert.serverPath"]));
+    const message =
+      `${fault}. [Mend the setting](command:workbench.action.openSettings?${setting})` +
+      (server
+        ? `. Until then Flowcert uses ${server.place}.`
+        : " or [install a server](command:flowcert.installServer).");
+    const location = vscode.ProgressLocation.Notification;
+    const options = { location, title: "flowcert.serverPath", cancellable: true };
+    void vscode.window.withProgress(options, (progress, token) => {
+      progress.report({ message, increment: 100 });
+      return new Promise<void>((dismiss) => {
+        this.dismissNotice = dismiss;
+        token.onCancellationRequested(() => dismiss());
+      });
+    });
   }
 
   private async offerInstall({ tried }: Search): Promise<void> {

@@ -1,7 +1,7 @@
 /** Intervals as bars on one axis through zero. */
 
 import type { Bar, Interval } from "../protocol";
-import { element } from "./elements";
+import { button, element } from "./elements";
 
 type Scale = (value: number) => number;
 
@@ -23,15 +23,22 @@ function span(className: string, [lower, upper]: Interval, scale: Scale): HTMLEl
   return made;
 }
 
-export function chart(bars: Bar[]): HTMLElement {
+export function chart(bars: Bar[], choose: (index: number) => void): HTMLElement {
   const scale = scaleFor(bars);
-  const cells = bars.flatMap((bar) => {
+  const rows = bars.map((bar, index) => {
     const track = element("div", "track", span(`bar ${bar.tone ?? ""}`, bar.interval, scale));
     if (bar.previous) track.append(span("previous", bar.previous, scale));
     track.append(span("zero", [0, 0], scale));
     const label = element("div", "label", bar.label);
     label.title = bar.label;
-    return [label, track, element("div", "value", bar.text), element("div", "change", bar.change)];
+    if (bar.action) {
+      label.replaceChildren(button(bar.label, "link", () => choose(index)));
+      label.title = bar.action.title;
+      track.classList.add("link");
+      track.addEventListener("click", () => choose(index));
+    }
+    const texts = [element("div", "value", bar.text), element("div", "change", bar.change)];
+    return element("div", "row", label, track, ...texts);
   });
-  return element("div", "chart", ...cells);
+  return element("div", "chart", ...rows);
 }

@@ -8,10 +8,12 @@ declare function acquireVsCodeApi(): { postMessage(message: PanelMessage): void 
 
 const host = acquireVsCodeApi();
 
-function content(section: Section): HTMLElement {
+function content(section: Section, place: number): HTMLElement {
   switch (section.kind) {
     case "chart":
-      return chart(section.bars);
+      return chart(section.bars, (index) =>
+        host.postMessage({ kind: "act", index, section: place }),
+      );
     case "picture": {
       const picture = element("img", section.pixelated ? "pixels" : "plot");
       return Object.assign(picture, { src: section.source, alt: section.title });
@@ -45,13 +47,13 @@ function describe(report: Report): HTMLElement[] {
     element("p", "note", report.subject),
     ...report.paragraphs.map((text) => element("p", "", ...prose(text))),
   );
-  const sections = report.sections.map((section) =>
+  const sections = report.sections.map((section, place) =>
     element(
       "section",
       "",
       element("h2", "", section.title),
       element("p", "note", ...prose(section.note)),
-      content(section),
+      content(section, place),
     ),
   );
   return [header, element("nav", "", ...buttons), ...sections];
@@ -62,10 +64,9 @@ const doing = element("span", "");
 const meter = Object.assign(element("progress", ""), { max: 100 });
 const cancel = button("Cancel", "secondary", () => host.postMessage({ kind: "cancel" }));
 const running = element("aside", "running", doing, meter, cancel);
-const outdated = element(
-  "aside",
-  "outdated",
-  "Out of date: the file has changed since this result.",
+const outdated = element("aside", "outdated");
+const back = button("Back to the result", "secondary back", () =>
+  host.postMessage({ kind: "back" }),
 );
 const main = element("main", "");
 let drawn = "";
@@ -79,14 +80,16 @@ function showActivity(activity: Activity | undefined): void {
 
 window.addEventListener("message", ({ data }: MessageEvent<PanelState>) => {
   showActivity(data.activity);
-  outdated.hidden = !data.stale || !data.report;
-  main.classList.toggle("faded", data.stale || Boolean(data.activity));
+  outdated.hidden = !data.outdated;
+  outdated.textContent = `Out of date: ${data.outdated ?? ""}.`;
+  back.hidden = !data.canGoBack;
+  main.classList.toggle("faded", Boolean(data.outdated ?? data.activity));
   const report = JSON.stringify(data.report ?? null);
   if (report !== drawn) {
     main.replaceChildren(...(data.report ? describe(data.report) : []));
     window.scrollTo(0, 0);
   }
   drawn = report;
-  if (!main.isConnected) document.body.append(running, outdated, main);
+  if (!main.isConnected) document.body.append(running, outdated, back, main);
 });
 host.postMessage({ kind: "ready" });
