@@ -1,7 +1,7 @@
 """Reading an ONNX model as a network that equals it over the reals."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from types import MappingProxyType
@@ -14,15 +14,22 @@ from flowcert_engine.network.graph import Input, Network
 from flowcert_engine.network.heads import is_sigmoid
 from flowcert_engine.network.importer import (
     arithmetic,
+    categories,
     constants,
+    convolutions,
+    indexing,
     moves,
+    pools,
     products,
+    reductions,
+    resize,
+    sklearn,
     softmax,
-    windows,
 )
 from flowcert_engine.network.importer.inputs import find_inputs, float_type
+from flowcert_engine.network.importer.missing import missing_operators
 from flowcert_engine.network.importer.model_file import ModelFile
-from flowcert_engine.network.importer.node import Node, Value, real, stored
+from flowcert_engine.network.importer.node import Context, Handler, Node, Value, real, stored
 from flowcert_engine.network.importer.outputs import final_tensors, find_outputs
 from flowcert_engine.network.importer.topology import Topology, operator_of
 from flowcert_engine.network.limits import Unsupported
@@ -32,12 +39,13 @@ from flowcert_engine.network.source import Model
 from flowcert_engine.network.views import View
 from flowcert_language.errors import InputError
 
-HANDLERS = MappingProxyType(
-    {
-        name: handler
-        for module in (arithmetic, constants, moves, products, softmax, windows)
-        for name, handler in module.HANDLERS.items()
-    }
+# A later family takes over an operator from an earlier one.
+FAMILIES = (
+    *(arithmetic, constants, convolutions, indexing, moves, pools, products, reductions, resize),
+    *(sklearn, softmax, categories),
+)
+HANDLERS: Mapping[str, Handler] = MappingProxyType(
+    {name: handler for family in FAMILIES for name, handler in family.HANDLERS.items()}
 )
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
@@ -50,7 +58,10 @@ def load_network(model: Model) -> Network:
 
 class _Import:
     def __init__(self, file: ModelFile) -> None:
-        self.file, graph = file, file.model.graph
+        self.file = file
+        with self._blaming("the graph"):
+            file.inline_functions()
+        graph = file.model.graph
         self.stored = {tensor.name: tensor for tensor in graph.initializer}
         self.sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
         self.values: dict[str, Value] = {}
@@ -67,17 +78,22 @@ class _Import:
             for each in self.inputs:
                 index = np.arange(each.start, each.start + each.size).reshape(each.shape)
                 self.values[each.name], self.dtypes[each.name] = View(0, index), each.dtype
-                if each.dtype.kind != "f":
-                    raise Unsupported(f"It has type {each.dtype}. Export it with float inputs.")
+        # Tensors of integers or strings that come from the input.
+        self.whole = {each.name for each in self.inputs if each.dtype.kind != "f"}
         self.builder = Builder(Input(self.inputs[0].name, sum(each.size for each in self.inputs)))
         with self._blaming("the graph"):
-            self.topology = Topology(graph.node)
-            self.outputs = find_outputs(file, self.topology)
-            self.nodes = self.topology.needed_for(each.tensor for each in self.outputs)
-            self.final = final_tensors(self.outputs, self.topology, self.nodes)
+            topology = Topology(graph.node)
+            self.outputs = find_outputs(file, topology)
+            self.nodes = topology.needed_for(each.tensor for each in self.outputs)
+            final = final_tensors(self.outputs, topology, self.nodes)
+        sized = (x for each in self.nodes if each.op_type in ("Shape", "Size") for x in each.input)
+        measured = topology.ancestors(sized)
+        self.context = Context(file, self.opset, self.builder, topology, final, measured)
         self.deciding = constants.deciding_tensors(self.nodes)
 
     def network(self) -> Network:
+        if missing := [each for each in self.nodes if self._handler(each) is None]:
+            raise missing_operators(self.file.source, missing)
         for proto in self.nodes:
             self.builder.name = str(proto.name or proto.output[0])
             with self._blaming(f"node {self.builder.name!r} ({proto.op_type})"):
@@ -92,6 +108,7 @@ class _Import:
             softmax=any(head.is_softmax for head in heads),
             inputs=self.inputs,
             heads=heads,
+            categories=categories.of_inputs(self.inputs, self.context),
         )
 
     def _heads(self) -> Iterator[Head]:
@@ -126,12 +143,12 @@ class _Import:
             self.values[name], self.dtypes[name] = stored(array), array.dtype
         return self.values[name]
 
+    def _handler(self, proto: Any) -> Handler | None:
+        return HANDLERS.get(operator_of(proto))
+
     def _import(self, proto: Any) -> None:
-        handler = HANDLERS.get(operator_of(proto))
-        if handler is None:
-            raise Unsupported(
-                f"The operator {operator_of(proto)} is not supported. Export the model without it."
-            )
+        handler = self._handler(proto)
+        assert handler is not None
         is_known = OLDEST_OPSET <= self.opset <= NEWEST_OPSET
         if not is_known and operator_of(proto) == proto.op_type != "Identity":
             raise Unsupported(
@@ -140,9 +157,9 @@ class _Import:
             )
         inputs = [self._value(name) if name else None for name in proto.input]
         dtypes = [self.dtypes.get(name) for name in proto.input]
-        readers = frozenset(each.op_type for each in self.topology.readers(proto.output[0]))
-        is_final = proto.output[-1] in self.final
-        node = Node(proto, inputs, dtypes, self.opset, self.builder, self.file, is_final, readers)
+        node = Node(proto, inputs, dtypes, self.context)
+        if reads_whole := not self.whole.isdisjoint(proto.input):
+            categories.check_reader(node)
         node.left_out = next((self.softmaxed[x] for x in proto.input if x in self.softmaxed), None)
         results = handler(node)
         if node.unread:
@@ -154,6 +171,8 @@ class _Import:
                 self.left_out.add(name)
             elif name:
                 self._define(name, value, node)
+                if reads_whole and isinstance(value, View) and categories.stays_whole(node):
+                    self.whole.add(name)
                 if node.left_out and isinstance(value, View):
                     self.softmaxed[name] = node.left_out
 

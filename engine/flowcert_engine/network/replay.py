@@ -13,6 +13,7 @@ from flowcert_engine.network.importer.inputs import find_inputs, float_type
 from flowcert_engine.network.importer.model_file import EXTERNAL, ModelFile
 from flowcert_engine.network.importer.outputs import find_outputs
 from flowcert_engine.network.importer.topology import Topology
+from flowcert_engine.network.load import load_network
 from flowcert_engine.network.signature import InputTensor
 from flowcert_engine.network.source import Model
 from flowcert_language.errors import InputError
@@ -31,6 +32,7 @@ class Replay:
 
     def __init__(self, model: Model) -> None:
         self._file = file = ModelFile(model)
+        file.inline_functions()
         graph = file.model.graph
         self._inputs = find_inputs(graph)
         self._outputs = [each.tensor for each in find_outputs(file, Topology(graph.node))]
@@ -39,6 +41,8 @@ class Replay:
             if name not in declared:  # The scores before an ArgMax.
                 graph.output.add(name=name)
         self.dtype = float_type(self._inputs)
+        has_strings = any(each.dtype.kind == "O" for each in self._inputs)
+        self._categories = load_network(model).categories if has_strings else {}
         self.runtime = ONNXRUNTIME
         self._session: Session | None = None
         self._failures: list[str] = []
@@ -56,7 +60,16 @@ class Replay:
 
     def _tensor(self, declared: InputTensor, point: NDArray[Any]) -> NDArray[Any]:
         numbers = point[declared.start : declared.start + declared.size].reshape(declared.shape)
-        return numbers.astype(declared.dtype)
+        if declared.dtype.kind == "f":
+            return numbers.astype(declared.dtype)
+        with np.errstate(invalid="ignore"):
+            whole = numbers.astype(np.uint32 if declared.dtype.kind == "O" else declared.dtype)
+        if (whole != numbers).any():
+            raise ValueError(f"the input {declared.name!r} cannot hold {numbers}")
+        if declared.dtype.kind != "O":
+            return whole
+        pairs = zip(declared.entries, whole.flat, strict=True)
+        return np.array([self._categories[i][k] for i, k in pairs], object).reshape(whole.shape)
 
     def _call(self, feed: dict[str, NDArray[Any]]) -> list[Any]:
         try:
@@ -89,10 +102,7 @@ class Replay:
                 str(self._file.path.absolute().parent),
             )
         content = self._file.model.SerializeToString()
-        # Some releases fold a Pad of zeros into a MaxPool, which ignores its own padding.
-        session = onnxruntime.InferenceSession(
-            content, options, ["CPUExecutionProvider"], disabled_optimizers=["Pad_Fusion"]
-        )
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         return lambda feed: list(session.run(self._outputs, feed))
 
     def _reference(self) -> Session:
@@ -112,9 +122,7 @@ class Replay:
             nodes, "", graph.input, outputs, weights, sparse_initializer=graph.sparse_initializer
         )
         opsets = {each.domain: each.version for each in model.opset_import}
-        evaluator = ReferenceEvaluator(
-            needed, opsets, functions=list(model.functions), new_ops=[_zip_map()]
-        )
+        evaluator = ReferenceEvaluator(needed, opsets, new_ops=[_zip_map()])
 
         def run(feed: dict[str, NDArray[Any]]) -> list[Any]:
             with warnings.catch_warnings(action="ignore"):

@@ -85,6 +85,8 @@ def _absorbed(outer: Affine, term: Term, inner: Affine) -> Affine | None:
         if (scaled := _picked_rows(each, picked, scale)) is None:
             return None
         terms.append(scaled)
+    # Picking one step of a sequence leaves nothing of the terms for the others.
+    terms = [each for each in terms if each.weights.values.size] or terms
     bias = bias_of(outer) + bias_of(inner).take(picked) * scale
     if not (bias.is_finite() and all(weights_of(each).is_finite() for each in terms)):
         return None

@@ -16,8 +16,9 @@ from flowcert_engine.network.exact import Irrational, exact_evaluate
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.network.rewrite import rewrite
+from flowcert_engine.network.source import as_model
 from flowcert_language.errors import InputError
-from tests.engine.network.agreement import NotRun, agrees, outline
+from tests.engine.network.agreement import NotRun, agrees, model_of, outline
 from tests.engine.networks import conv_onnx, dense_onnx, node, residual_onnx, write_onnx
 
 
@@ -271,8 +272,8 @@ def test_loading_imports_neither_onnx_nor_scipy(tmp_path):
 
 
 REFUSED = [
-    ([node("Erf", "x", "y")], {}, r"node 'y' \(Erf\).*not supported"),
-    ([node("Relu", "x", "y", domain="vendor")], {}, "vendor.Relu is not supported"),
+    ([node("Det", "x", "y")], {}, "Det, in node 'y'"),
+    ([node("Relu", "x", "y", domain="vendor")], {}, "vendor.Relu, in node"),
     ([node("Relu", "x", "y", threshold=1.0)], {}, "attribute threshold"),
     ([node("Div", "c x", "y")], {"c": 1.0}, "input 2 depends on the model's input"),
     ([node("Div", "x c", "y")], {"c": [1.0, 0.0]}, "divides by zero"),
@@ -337,7 +338,7 @@ def test_refusals_name_the_cause_before_memory_is_taken(model, nodes, constants,
     [
         ([1, "width"], {}, "no fixed shape"),
         ([10**6, 10**6], {}, "past the limit"),
-        ([2], {"dtype": np.int64}, "type int64"),
+        ([2], {"dtype": np.int64}, "No floating-point output"),
         ([2], {"opset": 6}, "opset 6"),
         ([2], {"opset": 99}, "opset 99"),
         ([1] * 100, {}, "malformed"),
@@ -346,6 +347,36 @@ def test_refusals_name_the_cause_before_memory_is_taken(model, nodes, constants,
 def test_refused_inputs(model, shape, options, message):
     with pytest.raises(InputError, match=message):
         load_network(model(shape, node("Relu", "x", "y"), **options))
+
+
+def test_a_refusal_lists_every_missing_operator(model):
+    nodes = node("Det", "x", "a"), node("Det", "a", "b"), node("Snake", "b", "y", domain="vendor")
+    with pytest.raises(InputError) as refusal:
+        load_network(model([2, 2], *nodes))
+    lines = str(refusal.value).splitlines()
+    assert lines[1:3] == ["  Det, in node 'a' and 1 more", "  vendor.Snake, in node 'y'"]
+    assert lines[-1] == "  operator Snake(x) = ...;"
+
+
+def with_functions(depth):
+    """Function k calls function k - 1 twice, and function 0 is a ReLU of a negation."""
+    model = onnx.load_from_string(
+        model_of([node(f"F{depth}", "x", "y", domain="own")], {"x": [2]}).content
+    )
+    model.opset_import.add(domain="own", version=1)
+    for k in range(depth + 1):
+        body = [node(f"F{k - 1}", *ends, domain="own") for ends in ("ab", "bc")]
+        body = body if k else [node("Neg", "a", "b"), node("Relu", "b", "c")]
+        model.functions.append(
+            helper.make_function("own", f"F{k}", "a", "c", body, model.opset_import)
+        )
+    return as_model(model)
+
+
+def test_a_models_own_functions_are_inlined_within_the_limit():
+    assert outline(agrees(with_functions(1))) == "Diagonal Relu Diagonal Relu"
+    with pytest.raises(InputError, match="more nodes than the limit"):
+        load_network(with_functions(60))
 
 
 def test_weights_that_overflow_when_folded_are_refused(model):

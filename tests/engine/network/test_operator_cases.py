@@ -17,9 +17,10 @@ from flowcert_language.errors import InputError
 MODULES = """abs add averagepool batch_normalization clip concat conv div dropout expand flatten
 gather gemm globalaveragepool globalmaxpool hardsigmoid hardswish identity leakyrelu matmul max
 maxpool mean min mul neg pad prelu reducemax reducemean reducemin reducesum relu reshape sigmoid
-slice split squeeze sub sum tanh tile transpose unsqueeze"""
+slice split squeeze sub sum tanh tile transpose unsqueeze convtranspose cumsum depthtospace einsum
+gatherelements gathernd resize scatterelements scatternd spacetodepth upsample"""
 # Operators of which any operand, or all, may depend on the model's input.
-SYMMETRIC = {"Add", "Concat", "Gemm", "MatMul", "Max", "Mean", "Min", "Mul", "Sub", "Sum"}
+SYMMETRIC = {"Add", "Concat", "Einsum", "Gemm", "MatMul", "Max", "Mean", "Min", "Mul", "Sub", "Sum"}
 # What the docs list as refused: by a part of the case's name, a part of the message.
 REFUSED = {
     "training": "training mode",
@@ -64,7 +65,7 @@ def choices_of_live_inputs(case):
     count = len(case.data_sets[0][0])
     if case.model.graph.node[0].op_type in SYMMETRIC and count > 1:
         return [[0], [1], list(range(count))]
-    return [[0]]
+    return [[0], [2], [0, 2]] if case.model.graph.node[0].op_type.startswith("Scatter") else [[0]]
 
 
 @pytest.mark.parametrize("module", MODULES.split())

@@ -34,9 +34,8 @@ def deciding_tensors(nodes: Sequence[Any]) -> set[str]:
 
 def constant(node: Node) -> Value:
     name = next(iter(node.unread), "value")
-    if "string" in name:
-        raise Unsupported("Strings are not supported. Export the model without this node.")
-    array = np.asarray(node.attribute(name), np.float32 if "float" in name else None)
+    listed = np.float32 if "float" in name else object if "string" in name else np.int64
+    array = np.asarray(node.attribute(name), listed if name.startswith("value_") else None)
     node.dtype = array.dtype
     return stored(array)
 
@@ -73,7 +72,11 @@ def cast(node: Node) -> Value:
         target = like.dtype if isinstance(like, np.ndarray) else np.dtype(node.dtypes[1])
     x, before = node.value(0), np.dtype(node.dtypes[0])
     node.dtype = target
+    if "O" in (before.kind, target.kind) and before != target:
+        raise Unsupported("It converts between strings and numbers. Export the model without it.")
     if isinstance(x, View | Reals) and np.can_cast(before, target):
+        return x
+    if isinstance(x, View) and target.kind == "f" and before.kind in "iu":
         return x
     if isinstance(x, View) and target.kind == "f" and node.readers != {"Cast"}:
         return x  # It sets the precision of what follows, and a network is read over the reals.

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flowcert_engine.network.importer.topology import check_functions
 from flowcert_engine.network.limits import MODEL_BYTES, Budget, Unsupported
 from flowcert_engine.network.source import Model, model_content
 from flowcert_language.errors import InputError
@@ -89,6 +90,18 @@ class ModelFile:
             )
         return self.source
 
+    def inline_functions(self) -> None:
+        """Puts the body of each of the model's own functions in place of its calls."""
+        if self.model.functions:
+            from onnx import ModelProto, inliner
+
+            check_functions(self.model)
+            try:
+                whole = ModelProto.FromString(self.model.SerializeToString())
+                self.model = inliner.inline_local_functions(whole)
+            except Exception as error:  # Its errors come from C++, and share no base class.
+                raise ValueError(f"its functions do not fit their calls: {error}") from None
+
     def array(self, tensor: Any) -> NDArray[Any]:
         dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
         count = math.prod(shape)
@@ -110,7 +123,8 @@ class ModelFile:
     def data_files(self) -> list[Path]:
         """The files that it names for external data, where it may read them. Some may be absent."""
         graph = self.model.graph
-        attributes = [each for node in graph.node for each in node.attribute]
+        nodes = [node for body in (graph, *self.model.functions) for node in body.node]
+        attributes = [each for node in nodes for each in node.attribute]
         sparse = [*graph.sparse_initializer, *(each.sparse_tensor for each in attributes)]
         tensors = [*graph.initializer, *(each.t for each in attributes)]
         tensors += [part for each in sparse for part in (each.values, each.indices)]

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flowcert_engine.network.importer.node import Handler, Node, Value, normal_axis, real
+from flowcert_engine.network.importer.node import (
+    Handler,
+    Node,
+    Value,
+    normal_axes,
+    normal_axis,
+    positions,
+    real,
+)
 from flowcert_engine.network.limits import Unsupported, disputed
 from flowcert_engine.network.reals import Reals, concatenate, reals
 from flowcert_engine.network.views import View
@@ -23,20 +31,19 @@ def rearrange(value: Value, move: Move) -> Value:
         return np.asarray(move(value))
     if value.radius is None:
         return reals(move(value.value))
-    return value.take(np.asarray(move(_positions(value.shape))))
-
-
-def _positions(shape: tuple[int, ...], start: int = 0) -> NDArray[Any]:
-    return np.arange(start, start + math.prod(shape)).reshape(shape)
+    return value.take(np.asarray(move(positions(value.shape))))
 
 
 def combine(node: Node, parts: Sequence[Value], arrange: Callable[..., NDArray[Any]]) -> Value:
     """The result of a function that makes one array from the entries of several."""
     if all(isinstance(part, np.ndarray) for part in parts):
         return np.asarray(arrange(*parts))
+    exact = [part.value for part in parts if isinstance(part, Reals) and part.radius is None]
+    if len(exact) == len(parts):  # These may be infinite, as in a mask.
+        return reals(arrange(*exact))
     starts = np.cumsum([0, *(math.prod(part.shape) for part in parts)])
     order = arrange(
-        *(_positions(part.shape, start) for part, start in zip(parts, starts, strict=False))
+        *(positions(part.shape, start) for part, start in zip(parts, starts, strict=False))
     )
     numbers = [real(part) for part in parts]
     constants = [part for part in numbers if isinstance(part, Reals)]
@@ -46,6 +53,8 @@ def combine(node: Node, parts: Sequence[Value], arrange: Callable[..., NDArray[A
 
 def reshape(node: Node) -> Value:
     x, shape = node.value(0), node.integers(1)
+    if min(shape, default=0) < -1:
+        raise ValueError(f"the shape {shape} has a negative size")
     if not node.attribute("allowzero", 0):
         shape = [size or x.shape[axis] for axis, size in enumerate(shape)]
     return rearrange(x, lambda array: array.reshape(shape))
@@ -53,6 +62,8 @@ def reshape(node: Node) -> Value:
 
 def flatten(node: Node) -> Value:
     x, axis = node.value(0), node.attribute("axis", 1)
+    if abs(axis) > len(x.shape):
+        raise ValueError(f"axis {axis} is outside a tensor of rank {len(x.shape)}")
     shape = math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
     return rearrange(x, lambda array: array.reshape(shape))
 
@@ -63,8 +74,10 @@ def transpose(node: Node) -> Value:
 
 
 def squeeze(node: Node) -> Value:
-    axes = tuple(node.integers(1, "axes", ())) or None
-    return rearrange(node.value(0), lambda array: array.squeeze(axes))
+    x, axes = node.value(0), node.integers(1, "axes", None)
+    if axes == [] and 1 in x.shape:
+        raise disputed("a Squeeze with an empty list of axes", "the axes named")
+    return rearrange(x, lambda array: array.squeeze(None if axes is None else tuple(axes)))
 
 
 def unsqueeze(node: Node) -> Value:
@@ -78,6 +91,11 @@ def concat(node: Node) -> Value:
     return combine(node, parts, lambda *arrays: np.concatenate(arrays, axis))
 
 
+def take(value: Value, places: NDArray[Any]) -> Value:
+    """The entries at these positions of the flattened tensor."""
+    return rearrange(value, lambda array: array.ravel()[places])
+
+
 def _along(node: Node, x: Value, axis: int, part: slice) -> Value:
     if isinstance(x, View) or (isinstance(x, Reals) and x.radius is not None):
         node.builder.budget.spend(math.prod(x.shape) // 8)  # A node may take many slices.
@@ -88,7 +106,8 @@ def split(node: Node) -> list[Value]:
     x = node.value(0)
     axis = normal_axis(node.attribute("axis", 0), len(x.shape))
     length, count = x.shape[axis], node.output_count
-    node.ignore("num_outputs")
+    if node.attribute("num_outputs", count) != count:
+        raise ValueError(f"it has {count} outputs, and num_outputs says otherwise")
     each = -(-length // count)
     sizes = node.integers(1, "split", None) or [each] * (count - 1) + [length - each * (count - 1)]
     if sum(sizes) != length or len(sizes) != count or min(sizes) < 0:
@@ -101,10 +120,9 @@ def split(node: Node) -> list[Value]:
 
 def slice_(node: Node) -> Value:
     x, starts, ends = node.value(0), node.integers(1, "starts"), node.integers(2, "ends")
-    axes = node.integers(3, "axes", range(len(starts)))
+    axes = normal_axes(node.integers(3, "axes", range(len(starts))), len(x.shape))
     steps = node.integers(4, default=[1] * len(starts))
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        axis = normal_axis(axis, len(x.shape))
         if step < 0 and end in (2**31 - 1, 2**63 - 1):
             raise disputed("a backward slice that ends at the largest integer", "a negative end")
         # Going backward from before the first entry, ONNX starts at it, and Python takes nothing.
@@ -134,15 +152,16 @@ def tile(node: Node) -> Value:
 
 def pad(node: Node) -> Value:
     x, pads, mode = node.value(0), node.integers(1, "pads"), node.attribute("mode", "constant")
-    axes = node.integers(3, default=range(len(x.shape)))
+    axes = normal_axes(node.integers(3, default=range(len(x.shape))), len(x.shape))
     widths = [(0, 0)] * len(x.shape)
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
-        axis = normal_axis(axis, len(x.shape))
         start, end = max(-before, 0), x.shape[axis] + min(after, 0)
         if start > end:
             raise Unsupported("Its negative pads remove more than there is. Use Slice to crop.")
         x = _along(node, x, axis, slice(start, end))
         widths[axis] = (max(before, 0), max(after, 0))
+        if mode == "reflect" and max(widths[axis]) >= end - start:
+            raise disputed("a reflection that is longer than its axis", "smaller pads")
     node.builder.budget.reserve(
         size + sum(each) for size, each in zip(x.shape, widths, strict=True)
     )
@@ -158,9 +177,38 @@ def pad(node: Node) -> Value:
 
 
 def where(node: Node) -> Value:
-    condition, parts = node.array(0), [node.value(1), node.value(2)]
+    return choose(node, node.array(0), node.value(1), node.value(2))
+
+
+def choose(node: Node, condition: NDArray[Any], *parts: Value) -> Value:
+    """The first part where a constant condition holds, and elsewhere the second."""
     node.builder.budget.reserve(np.broadcast_shapes(condition.shape, *(x.shape for x in parts)))
     return combine(node, parts, lambda a, b: np.asarray(np.where(condition, a, b)))
+
+
+def depth_to_space(node: Node) -> Value:
+    x, block, mode = node.value(0), node.attribute("blocksize"), node.attribute("mode", "DCR")
+    batch, channels, height, width = x.shape
+    if block < 1 or mode not in ("DCR", "CRD"):
+        raise ValueError("its block size or mode is out of range")
+    # With c for a channel and i, j for a place in a block, DCR has depth (i, j, c), CRD (c, i, j).
+    if node.operator == "DepthToSpace":
+        depth = (block, block, -1) if mode == "DCR" else (-1, block, block)
+        split, shape = (batch, *depth, height, width), (batch, -1, height * block, width * block)
+        order = (0, 3, 4, 1, 5, 2) if mode == "DCR" else (0, 1, 4, 2, 5, 3)
+    else:
+        split = (batch, channels, height // block, block, width // block, block)
+        shape = (batch, -1, height // block, width // block)
+        order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    return rearrange(x, lambda array: array.reshape(split).transpose(order).reshape(shape))
+
+
+def triangle(node: Node) -> Value:
+    x, (offset,) = node.value(0), node.integers(1, default=[0])
+    rows, columns = np.ogrid[: x.shape[-2], : x.shape[-1]]
+    kept = columns - rows >= offset if node.attribute("upper", 1) else columns - rows <= offset
+    zero = np.zeros((), x.dtype) if isinstance(x, np.ndarray) else reals(0)
+    return choose(node, kept, x, zero)
 
 
 def dropout(node: Node) -> Value:
@@ -173,6 +221,7 @@ def dropout(node: Node) -> Value:
 HANDLERS: Mapping[str, Handler] = MappingProxyType(
     {
         "Concat": concat,
+        "DepthToSpace": depth_to_space,
         "Dropout": dropout,
         "Expand": expand,
         "Flatten": flatten,
@@ -181,10 +230,12 @@ HANDLERS: Mapping[str, Handler] = MappingProxyType(
         "Pad": pad,
         "Reshape": reshape,
         "Slice": slice_,
+        "SpaceToDepth": depth_to_space,
         "Split": split,
         "Squeeze": squeeze,
         "Tile": tile,
         "Transpose": transpose,
+        "Trilu": triangle,
         "Unsqueeze": unsqueeze,
         "Where": where,
     }

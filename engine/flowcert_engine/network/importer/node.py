@@ -1,16 +1,20 @@
 """One ONNX node, with its inputs worked out, as the functions that import it see it."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from flowcert_engine.arrays import Indices, Mask
 from flowcert_engine.network.builder import Builder, constant_view
 from flowcert_engine.network.importer.model_file import ModelFile
+from flowcert_engine.network.importer.topology import Topology
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals, reals
-from flowcert_engine.network.signature import Final
+from flowcert_engine.network.signature import Final, Label
 from flowcert_engine.network.views import View
 
 # A tensor depends on the input, or is a constant of reals, or one of integers or booleans.
@@ -22,30 +26,63 @@ REQUIRED: Any = object()
 ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints", 8: "strings"}
 
 
+# onnxruntime takes some of these to be set only at 1, and others at any number but 0.
+FLAGS = frozenset(
+    {"allowzero", "antialias", "ceil_mode", "count_include_pad", "exclude_outside", "exclusive"}
+    | {"fmod", "input_forget", "is_causal", "keepdims", "layout", "linear_before_reset"}
+    | {"noop_with_empty_axes", "reverse", "spatial", "transA", "transB", "upper"}
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What a node may need to know of the whole graph. Tensors go by their names.
+
+    `final` ones reach an output as they stand, and a Shape or Size depends on `measured` ones.
+    Nodes add to `categories`, by input, and to `masks`, the entries that stand for minus infinity.
+    """
+
+    file: ModelFile
+    opset: int
+    builder: Builder
+    topology: Topology
+    final: set[str]
+    measured: set[str]
+    categories: dict[int, tuple[Label, ...]] = field(default_factory=dict)
+    masks: dict[str, Mask] = field(default_factory=dict)
+
+
 class Node:
-    """`dtype` is the floating-point type of the result, which only Cast and constants change."""
+    """`dtype` is the floating-point type of the result, which only Cast and constants change.
+
+    `left_out` is a final Softmax that the result's entries lack.
+    """
 
     def __init__(
         self,
         proto: Any,
         inputs: Sequence[Value | None],
         dtypes: Sequence[np.dtype[Any] | None],
-        opset: int,
-        builder: Builder,
-        file: ModelFile,
-        is_final: bool = False,
-        readers: frozenset[str] = frozenset(),
+        context: Context,
     ) -> None:
         self.operator: str = proto.op_type
+        self.input_names: Sequence[str] = proto.input
+        self.output_names: Sequence[str] = proto.output
         self.output_count = len(proto.output)
-        self.inputs, self.dtypes = inputs, dtypes
+        self.inputs, self.dtypes, self.context = inputs, dtypes, context
         self.dtype = next((dtype for dtype in dtypes if dtype and dtype.kind == "f"), None)
-        self.opset, self.builder, self.file = opset, builder, file
-        self.readers = readers  # The operators that read its result.
-        # A final Softmax is left out. `left_out` is the one that the result's entries still lack.
-        self.is_final = is_final
+        self.opset, self.builder, self.file = context.opset, context.builder, context.file
         self.left_out: Final | None = None
         self.unread = {each.name: each for each in proto.attribute}
+
+    @property
+    def is_final(self) -> bool:
+        return self.output_names[-1] in self.context.final
+
+    @property
+    def readers(self) -> set[str]:
+        """The operators that read its first result."""
+        return {each.op_type for each in self.context.topology.readers(self.output_names[0])}
 
     def attribute(self, name: str, default: Any = REQUIRED) -> Any:
         """Each is read once. One that is left unread refuses the node, since it might matter."""
@@ -61,6 +98,10 @@ class Node:
         value = getattr(attribute, ATTRIBUTE_FIELDS[attribute.type])
         if attribute.type == attribute.TENSOR:
             return self.file.array(value)
+        if name in FLAGS and value not in (0, 1):
+            raise ValueError(f"the attribute {name} is neither 0 nor 1")
+        if attribute.type == attribute.STRINGS:
+            return [each.decode() for each in value]
         if isinstance(value, bytes):
             return value.decode()
         return value if isinstance(value, int | float) else list(value)
@@ -138,6 +179,8 @@ def real(value: Value) -> View | Reals:
         return value
     if isinstance(value, Reals):
         return finite(value)
+    if value.dtype.kind == "O":
+        raise ValueError("it computes with strings")
     if np.abs(value.astype(np.float64)).max(initial=0) >= 2**53:
         raise Unsupported("It uses an integer too large for float64. Store it as a float.")
     return reals(value)
@@ -153,3 +196,15 @@ def normal_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise ValueError(f"axis {axis} is outside a tensor of rank {rank}")
     return axis % rank
+
+
+def normal_axes(axes: Iterable[int], rank: int) -> list[int]:
+    found = [normal_axis(axis, rank) for axis in axes]
+    if len(set(found)) < len(found):
+        raise ValueError("it names an axis twice")
+    return found
+
+
+def positions(shape: tuple[int, ...], start: int = 0) -> Indices:
+    """Each entry's place in the flattened tensor."""
+    return np.arange(start, start + math.prod(shape)).reshape(shape)

@@ -1,20 +1,20 @@
-"""Matrix products, and scikit-learn's operators that are made of them."""
+"""Matrix products and Einsum."""
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 
 from flowcert_engine.network.importer.arithmetic import add, multiply
-from flowcert_engine.network.importer.moves import rearrange
-from flowcert_engine.network.importer.node import Handler, Node, Value, real
-from flowcert_engine.network.importer.softmax import softmax_along
-from flowcert_engine.network.limits import Unsupported
+from flowcert_engine.network.importer.moves import rearrange, take
+from flowcert_engine.network.importer.node import Handler, Node, Value, positions, real
+from flowcert_engine.network.importer.reductions import sparse_product, sums
+from flowcert_engine.network.limits import disputed
 from flowcert_engine.network.reals import Reals
-from flowcert_engine.network.signature import Final
 from flowcert_engine.network.views import View
-from flowcert_engine.network.weights import apply_term, sparse_term
 
 
 def matrix_product(node: Node, a: View | Reals, b: View | Reals) -> View | Reals:
@@ -36,8 +36,8 @@ def matrix_product(node: Node, a: View | Reals, b: View | Reals) -> View | Reals
 
 
 def _sums_of_products(node: Node, a: View | Reals, b: View | Reals) -> View | Reals:
-    from_a = np.arange(math.prod(a.shape)).reshape(a.shape)[..., :, None, :]
-    from_b = np.arange(math.prod(b.shape)).reshape(b.shape).swapaxes(-1, -2)[..., None, :, :]
+    from_a = positions(a.shape)[..., :, None, :]
+    from_b = positions(b.shape).swapaxes(-1, -2)[..., None, :, :]
     from_a, from_b = (each.ravel() for each in np.broadcast_arrays(from_a, from_b))
     inner = a.shape[-1]
     size, rows = len(from_a) // inner, np.arange(len(from_a)) // inner
@@ -48,10 +48,7 @@ def _sums_of_products(node: Node, a: View | Reals, b: View | Reals) -> View | Re
     if isinstance(b, View):
         a, b, from_a, from_b = b, a, from_b, from_a
     assert isinstance(b, Reals)
-    if isinstance(a, View):
-        return node.builder.sparse(a, rows, from_a, b.take(from_b), size)
-    term = sparse_term(0, (size, a.value.size), rows, from_a, b.take(from_b))
-    return apply_term(term, a.reshape(-1))
+    return sparse_product(node, a, rows, from_a, b.take(from_b), size)
 
 
 def _operand(node: Node, position: int, flag: str) -> View | Reals:
@@ -69,64 +66,82 @@ def gemm(node: Node) -> Value:
     return add(node, product, multiply(node, node.value(2), beta))
 
 
-def scaler(node: Node) -> Value:
-    return (node.real(0) - node.numbers("offset", 0)) * node.numbers("scale", 1)
+class _Factor(NamedTuple):
+    """A tensor with a label for each axis."""
+
+    value: View | Reals
+    labels: list[str]
+
+    def arranged(self, *groups: Sequence[str]) -> View | Reals:
+        """With the axes in this order, and those of each group but the first made one."""
+        sizes = dict(zip(self.labels, self.value.shape, strict=True))
+        order = [self.labels.index(label) for group in groups for label in group]
+        merged = (math.prod(sizes[label] for label in group) for group in groups[1:])
+        shape = [*(sizes[label] for label in groups[0]), *merged]
+        return real(rearrange(self.value, lambda array: array.transpose(order).reshape(shape)))
 
 
-def _linear_model(node: Node, transforms: tuple[str, ...]) -> Value:
-    x, transform = node.live(0), node.attribute("post_transform", "NONE")
-    if transform not in transforms:
-        raise Unsupported(f"Its transform {transform} is not supported. Export the raw scores.")
-    matrix = rearrange(node.numbers("coefficients"), lambda flat: flat.reshape(-1, x.shape[-1]).T)
-    intercepts = node.numbers("intercepts", [0] * matrix.shape[1]).reshape(matrix.shape[1])
-    scores = matrix_product(node, x, real(matrix)) + intercepts
-    assert isinstance(scores, View)
-    if transform == "SOFTMAX":
-        return softmax_along(node, scores, [len(scores.shape) - 1], Final.SOFTMAX)
-    return node.builder.elementwise("Sigmoid", scores) if transform == "LOGISTIC" else scores
+def einsum(node: Node) -> Value:
+    """Factors are multiplied from left to right, and a label is summed once nothing needs it."""
+    terms, arrow, result = node.attribute("equation").replace(" ", "").partition("->")
+    values = [real(each) for each in node.values()]
+    factors = [
+        _Factor(x, _labels(term, len(x.shape)))
+        for term, x in zip(terms.split(","), values, strict=True)
+    ]
+    counts = Counter(label for factor in factors for label in factor.labels)
+    dots = max(sum(label.startswith(".") for label in factor.labels) for factor in factors)
+    if not arrow:
+        result = "".join(sorted(x for x in counts if counts[x] == 1 and x.isalpha()))
+        if result.upper() != result != result.lower():
+            raise disputed("the order of labels in both cases", "the result's labels named")
+        result = "..." + result
+    output = _labels(result, len(result.replace("...", "." * dots)))
+    product, *rest = factors
+    while rest:
+        other, *rest = rest
+        product = _contracted(node, product, other, {*output, *(x for f in rest for x in f.labels)})
+    return _summed(node, product, set(output)).arranged(output)
 
 
-def linear_regressor(node: Node) -> Value:
-    targets, scores = node.attribute("targets", 1), _linear_model(node, ("NONE",))
-    if scores.shape[-1] != targets:
-        raise ValueError(f"it has coefficients for {scores.shape[-1]} targets, not {targets}")
-    return scores
+def _labels(term: str, rank: int) -> list[str]:
+    """The axes of an ellipsis are labelled from the right, as they broadcast."""
+    before, dots, after = term.partition("...")
+    hidden = rank - len(before + after) if dots else 0
+    labels = [*before, *(f".{k}" for k in reversed(range(hidden))), *after]
+    if len(labels) != rank or not all(map(str.isalpha, before + after)):
+        raise ValueError(f"the term {term!r} does not fit a tensor of rank {rank}")
+    return labels
 
 
-def linear_classifier(node: Node) -> list[Value | None]:
-    node.ignore("classlabels_ints", "classlabels_strings", "multi_class")
-    scores = _linear_model(node, ("NONE", "SOFTMAX", "LOGISTIC"))
-    if scores.shape[-1] == 1:
-        raise Unsupported("It has one score for two classes. Export it with a newer skl2onnx.")
-    return [None, scores]
+def _summed(node: Node, factor: _Factor, needed: set[str]) -> _Factor:
+    """Over the labels that are not needed. A label that comes twice picks a diagonal."""
+    distinct = list(dict.fromkeys(factor.labels))
+    kept, gone = [x for x in distinct if x in needed], [x for x in distinct if x not in needed]
+    subscripts = ([distinct.index(x) for x in labels] for labels in (factor.labels, kept + gone))
+    places = np.einsum(positions(factor.value.shape), *subscripts)
+    if not gone:
+        return _Factor(real(take(factor.value, places)), kept)
+    shape = places.shape[: len(kept)]
+    return _Factor(real(sums(node, factor.value, places.reshape(*shape, -1))), kept)
 
 
-def zip_map(node: Node) -> Value:
-    """Scores by label, which are numbered in the order of the labels."""
-    labels = node.attribute("classlabels_int64s", None) or node.attribute("classlabels_strings")
-    order = sorted(range(len(labels)), key=labels.__getitem__)
-    return rearrange(node.value(0), lambda scores: scores[..., order])
-
-
-def normalizer(node: Node) -> Value:
-    x = node.live(0)
-    if (
-        node.attribute("norm", "MAX") != "L1"
-        or node.left_out != Final.SOFTMAX
-        or x.size != x.shape[-1]
-    ):
-        raise Unsupported("It is supported only over a whole Softmax. Export the raw scores.")
-    return x
+def _contracted(node: Node, a: _Factor, b: _Factor, needed: set[str]) -> _Factor:
+    a, b = _summed(node, a, needed | {*b.labels}), _summed(node, b, needed | {*a.labels})
+    shared = [label for label in a.labels if label in b.labels]
+    batch, inner = [x for x in shared if x in needed], [x for x in shared if x not in needed]
+    rows, columns = ([x for x in each.labels if x not in shared] for each in (a, b))
+    matrices = a.arranged(batch, rows, inner), b.arranged(batch, inner, columns)
+    product = matrix_product(node, *matrices)
+    sizes = dict(zip(a.labels + b.labels, a.value.shape + b.value.shape, strict=True))
+    shape = (*product.shape[:-2], *(sizes[label] for label in rows + columns))
+    return _Factor(product.reshape(*shape), batch + rows + columns)
 
 
 HANDLERS: Mapping[str, Handler] = MappingProxyType(
     {
+        "Einsum": einsum,
         "Gemm": gemm,
         "MatMul": lambda node: matrix_product(node, node.real(0), node.real(1)),
-        "ai.onnx.ml.LinearClassifier": linear_classifier,
-        "ai.onnx.ml.LinearRegressor": linear_regressor,
-        "ai.onnx.ml.Normalizer": normalizer,
-        "ai.onnx.ml.Scaler": scaler,
-        "ai.onnx.ml.ZipMap": zip_map,
     }
 )

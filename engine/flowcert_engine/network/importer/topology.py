@@ -3,9 +3,12 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from typing import Any
 
-from flowcert_engine.network.limits import NODES, Unsupported
+from flowcert_engine.network.limits import NODES, Unsupported, disputed
+
+RUNTIME_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 
 
 def operator_of(node: Any) -> str:
@@ -13,12 +16,34 @@ def operator_of(node: Any) -> str:
     return f"{node.op_type}" if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
 
 
+def check_functions(model: Any) -> None:
+    """Counts the nodes that inlining would make, which can grow exponentially with the file."""
+    bodies = {(each.domain, each.name, each.overload): each.node for each in model.functions}
+    if any(domain in RUNTIME_DOMAINS for domain, _, _ in bodies):
+        raise disputed("a function in the domain of built-in operators", "another domain")
+
+    @cache
+    def size(key: tuple[str, str, str]) -> int:
+        return count(bodies[key]) if key in bodies else 1
+
+    def count(nodes: Sequence[Any]) -> int:
+        inner = sum(count(each.g.node) for node in nodes for each in node.attribute)
+        return inner + sum(size((node.domain, node.op_type, node.overload)) for node in nodes)
+
+    try:
+        _check_count(count(model.graph.node))
+    except RecursionError:
+        raise ValueError("its functions call themselves") from None
+
+
+def _check_count(nodes: int) -> None:
+    if nodes > NODES:
+        raise Unsupported(f"It has more nodes than the limit of {NODES:,}. Use a smaller model.")
+
+
 class Topology:
     def __init__(self, nodes: Sequence[Any]) -> None:
-        if len(nodes) > NODES:
-            raise Unsupported(
-                f"It has more nodes than the limit of {NODES:,}. Use a smaller model."
-            )
+        _check_count(len(nodes))
         self._nodes = list(nodes)
         self._producers: dict[str, int] = {}
         self._readers: defaultdict[str, list[int]] = defaultdict(list)

@@ -1,0 +1,102 @@
+"""The operators of `ai.onnx.ml` that scikit-learn's pipelines are exported with."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import numpy as np
+
+from flowcert_engine.network.importer.moves import rearrange
+from flowcert_engine.network.importer.node import Handler, Node, Value, real
+from flowcert_engine.network.importer.products import matrix_product
+from flowcert_engine.network.importer.softmax import softmax_along
+from flowcert_engine.network.limits import Unsupported, disputed
+from flowcert_engine.network.signature import Final
+from flowcert_engine.network.views import View
+
+
+def scaler(node: Node) -> Value:
+    x, offset, scale = node.real(0), node.numbers("offset", 0), node.numbers("scale", 1)
+    features = x.shape[:2][-1]
+    if max(offset.value.size, scale.value.size) > 1 and not (
+        x.shape[-1] == features == max(offset.value.size, scale.value.size)
+    ):
+        raise disputed("a Scaler whose last axis is not its features", "a table as input")
+    return (x - offset) * scale
+
+
+def imputer(node: Node) -> Value:
+    """An input is a real number, and so never the NaN that marks a missing value."""
+    node.ignore("imputed_value_floats", "replaced_value_int64")
+    if not np.isnan(node.attribute("replaced_value_float", 0.0)):
+        raise Unsupported("It replaces a number. Export it with NaN for a missing value.")
+    return node.value(0)
+
+
+def array_feature_extractor(node: Node) -> Value:
+    x, columns = node.value(0), node.array(1).ravel()
+    if columns.min() < 0:
+        raise ValueError("it has a negative index")
+    node.builder.budget.reserve([*x.shape[:-1], len(columns)])
+    return rearrange(x, lambda array: np.atleast_2d(array)[..., columns])
+
+
+def _linear_model(node: Node, transforms: tuple[str, ...]) -> Value:
+    x, transform = node.live(0), node.attribute("post_transform", "NONE")
+    if transform not in transforms:
+        raise Unsupported(f"Its transform {transform} is not supported. Export the raw scores.")
+    x = x.reshape(1, -1) if len(x.shape) == 1 else x
+    matrix = rearrange(node.numbers("coefficients"), lambda flat: flat.reshape(-1, x.shape[-1]).T)
+    intercepts = node.numbers("intercepts", [0] * matrix.shape[1]).reshape(matrix.shape[1])
+    scores = matrix_product(node, x, real(matrix)) + intercepts
+    assert isinstance(scores, View)
+    if transform == "SOFTMAX":
+        return softmax_along(node, scores, [len(scores.shape) - 1], Final.SOFTMAX)
+    return node.builder.elementwise("Sigmoid", scores) if transform == "LOGISTIC" else scores
+
+
+def linear_regressor(node: Node) -> Value:
+    targets, scores = node.attribute("targets", 1), _linear_model(node, ("NONE",))
+    if scores.shape[-1] != targets:
+        raise ValueError(f"it has coefficients for {scores.shape[-1]} targets, not {targets}")
+    return scores
+
+
+def linear_classifier(node: Node) -> list[Value | None]:
+    node.ignore("classlabels_ints", "classlabels_strings", "multi_class")
+    scores = _linear_model(node, ("NONE", "SOFTMAX", "LOGISTIC"))
+    if scores.shape[-1] == 1:
+        raise Unsupported("It has one score for two classes. Export it with a newer skl2onnx.")
+    return [None, scores]
+
+
+def zip_map(node: Node) -> Value:
+    """Scores by label, which are numbered in the order of the labels."""
+    labels = node.attribute("classlabels_int64s", None) or node.attribute("classlabels_strings")
+    if len(set(labels)) < len(labels):
+        raise ValueError("it has a label twice")
+    order = sorted(range(len(labels)), key=labels.__getitem__)
+    return rearrange(node.value(0), lambda scores: scores[..., order])
+
+
+def normalizer(node: Node) -> Value:
+    x = node.live(0)
+    if (
+        node.attribute("norm", "MAX") != "L1"
+        or node.left_out != Final.SOFTMAX
+        or x.size != x.shape[-1]
+    ):
+        raise Unsupported("It is supported only over a whole Softmax. Export the raw scores.")
+    return x
+
+
+HANDLERS: Mapping[str, Handler] = MappingProxyType(
+    {
+        "ai.onnx.ml.ArrayFeatureExtractor": array_feature_extractor,
+        "ai.onnx.ml.Imputer": imputer,
+        "ai.onnx.ml.LinearClassifier": linear_classifier,
+        "ai.onnx.ml.LinearRegressor": linear_regressor,
+        "ai.onnx.ml.Normalizer": normalizer,
+        "ai.onnx.ml.Scaler": scaler,
+        "ai.onnx.ml.ZipMap": zip_map,
+    }
+)

@@ -1,0 +1,78 @@
+"""Inputs of integers and strings agree with onnxruntime at every value that they can take."""
+
+import itertools
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+
+from flowcert_engine.network.evaluate import evaluate
+from flowcert_engine.network.load import load_network
+from flowcert_engine.network.replay import ONNXRUNTIME, Replay
+from flowcert_language.errors import InputError
+from tests.engine.network.agreement import model_of
+from tests.engine.networks import node
+
+ML = {"domain": "ai.onnx.ml"}
+WHOLE, TEXT = ([1, 1], TensorProto.INT64), ([1, 1], TensorProto.STRING)
+
+
+def agrees_at(model, *values):
+    network, replay = load_network(model), Replay(model)
+    points = np.array(list(itertools.product(*values)), float)
+    np.testing.assert_allclose(evaluate(network, points), replay.run(points), 1e-6, 1e-6)
+    assert replay.runtime == ONNXRUNTIME
+    return network
+
+
+def test_a_table_with_numbers_codes_and_words():
+    nodes = [
+        node("Imputer", "dose", "a", imputed_value_floats=[1.0], replaced_value_float=np.nan, **ML),
+        node("Gather", "ward first", "code", axis=1),
+        node("OneHotEncoder", "code", "b", cats_int64s=[7, 2, 3], **ML),
+        node("OneHotEncoder", "diet", "c", cats_strings=["low", "high"], **ML),
+        node(
+            "LabelEncoder",
+            "diet",
+            "rank",
+            keys_strings=["none", "high"],
+            values_int64s=[5, 8],
+            **ML,
+        ),
+        node("Cast", "rank", "d", to=TensorProto.FLOAT),
+        *(node("Flatten", name, name.upper()) for name in "bc"),
+        node("Concat", "a B C d", "y", axis=1),
+    ]
+    model = model_of(nodes, {"dose": [1, 1], "ward": WHOLE, "diet": TEXT}, first=[0])
+    network = agrees_at(model, [0.25], range(9), range(3))
+    assert network.integer_inputs == (1, 2)
+    assert network.categories == {1: (7, 2, 3), 2: ("low", "high", "none")}
+    with pytest.raises(ValueError, match="cannot hold"):
+        Replay(model).run([0, 2.5, 0])
+
+
+def test_an_embedding():
+    table = np.random.default_rng(0).normal(size=(3, 2))
+    model = model_of([node("Gather", "table word", "y")], {"word": WHOLE}, table=table)
+    assert agrees_at(model, range(-3, 3)).categories == {0: (0, 1, 2)}
+
+
+def test_an_image_of_bytes():
+    nodes = [node("Transpose", "x", "t"), node("Cast", "t", "f", to=1), node("Div", "f most", "y")]
+    model = model_of(nodes, {"x": ([1, 2], TensorProto.UINT8)}, most=255.0)
+    assert agrees_at(model, [0, 255], [7]).integer_inputs == (0, 1)
+    with pytest.raises(ValueError, match="cannot hold"):
+        Replay(model).run([0, 256])
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (node("Div", "t two", "u"), "input of integers"),
+        (node("Cast", "t", "u", to=TensorProto.INT8), "int64 to int8"),
+    ],
+)
+def test_integer_arithmetic_is_not_taken_for_real_arithmetic(step, message):
+    nodes = [node("Transpose", "x", "t"), step, node("Cast", "u", "y", to=TensorProto.FLOAT)]
+    with pytest.raises(InputError, match=message):
+        load_network(model_of(nodes, {"x": WHOLE}, two=2))
