@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from flowcert_engine.search.decide import hard_limit
+from flowcert_engine.deadlines import hard_limit
 from flowcert_language.workers import Worker, WorkerTimeout
 
 Found = TypeVar("Found")

@@ -1,5 +1,6 @@
-"""Characters that word processors and spreadsheets put in place of the ones typed."""
+"""Text as it comes from users, and as it goes back to them."""
 
+# What word processors and spreadsheets put in place of the characters typed.
 import re
 import unicodedata
 
@@ -19,3 +20,15 @@ def plain_signs(text: str) -> str:
 def name_key(name: str) -> str:
     """Equal for two spellings of a name that differ in case, spaces and punctuation alone."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def printable(text: str) -> str:
+    """A user's text on one line, with control characters spelt out."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def percent(share: float) -> str:
+    text = f"{share:.3%}"
+    if text in ("0.000%", "100.000%") and 1e-12 < share < 1 - 1e-12:
+        return "<0.001%" if share < 0.5 else ">99.999%"
+    return text

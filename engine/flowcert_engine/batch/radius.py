@@ -11,9 +11,9 @@ from flowcert_engine.batch.samples import DataSet, Reading, Sample
 from flowcert_engine.batch.workers import SampleRun, start
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.data.amounts import Amount
+from flowcert_engine.deadlines import hard_limit
 from flowcert_engine.network.signature import Label
 from flowcert_engine.network.source import Model
-from flowcert_engine.search.decide import hard_limit
 from flowcert_engine.search.results import Verdict
 from flowcert_engine.search.verifier import Verifier
 from flowcert_language.workers import Worker, WorkerCrashed, WorkerTimeout

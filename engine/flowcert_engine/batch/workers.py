@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from flowcert_engine.batch.samples import DataSet, Samples
 from flowcert_engine.certifier import Certifier
+from flowcert_engine.deadlines import hard_limit
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.source import Model, model_digest
 from flowcert_engine.runtime.analyzer import Analyzer
-from flowcert_engine.search.decide import hard_limit
 from flowcert_engine.search.proofs import Proofs, doubt, prove_certifier
 from flowcert_engine.search.results import SLOW_STEP, Result, Verdict
 from flowcert_engine.search.verifier import Verifier

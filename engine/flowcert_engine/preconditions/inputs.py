@@ -13,8 +13,7 @@ import numpy as np
 
 from flowcert_engine.data.schema import Schema
 from flowcert_engine.data.tables import Source, Table, read_table
-from flowcert_engine.preconditions.text import printable
-from flowcert_engine.typography import plain_signs
+from flowcert_engine.typography import plain_signs, printable
 from flowcert_language.errors import InputError
 from flowcert_language.files import MEGABYTE, read_text
 

@@ -13,7 +13,7 @@ from flowcert_engine.preconditions.regions.geometry import slice_of
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.programs import centre_of
 from flowcert_engine.preconditions.results import Cover, Derivation, Widening
-from flowcert_engine.preconditions.text import percent
+from flowcert_engine.typography import percent
 
 SAFE, INNER, VIOLATING = "#2e9bd6", "#1b6ca8", "#e8743b"
 SMALLEST_IMAGE = 7

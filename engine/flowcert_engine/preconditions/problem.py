@@ -25,7 +25,6 @@ from flowcert_engine.preconditions.postconditions import (
 from flowcert_engine.preconditions.precondition import Precondition
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.signs import SignRegion
-from flowcert_engine.preconditions.text import printable
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.condition import Condition, conjunction
 from flowcert_engine.properties.fit import check_fits, check_rows
@@ -33,6 +32,7 @@ from flowcert_engine.properties.property import Box, Property, Region
 from flowcert_engine.properties.typed import parse_condition
 from flowcert_engine.properties.vnnlib import load_property
 from flowcert_engine.properties.vocabulary import Vocabulary
+from flowcert_engine.typography import printable
 from flowcert_language.errors import InputError
 
 # Far past any real input, and small enough that the solver still takes a range as finite.

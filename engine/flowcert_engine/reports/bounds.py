@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from flowcert_engine.reports.model import Bar, Chart, Report, Table, Tone, interval, own_fields
 from flowcert_engine.reports.terminal import shortened
 from flowcert_engine.search.results import LayerSummary, OutputBounds
-from flowcert_engine.search.wording import outward
 
 MOST_ROWS = 40
 DIGITS, TABLE_DIGITS = 4, 7
@@ -120,3 +120,15 @@ def caveats(guaranteed: bool, compared: bool) -> str:
 
 def cut(total: int, which: str) -> str:
     return f"These are the {which} {MOST_ROWS} of {total:,}." if total > MOST_ROWS else ""
+
+
+def outward(lower: float, upper: float, digits: int) -> tuple[str, str]:
+    """Two bounds, rounded so that the printed ones are still bounds."""
+    return _rounded(lower, Context(digits, ROUND_FLOOR)), _rounded(
+        upper, Context(digits, ROUND_CEILING)
+    )
+
+
+def _rounded(value: float, context: Context) -> str:
+    rounded = context.create_decimal_from_float(value + 0.0)
+    return f"{rounded:g}" if rounded.is_finite() else str(value)

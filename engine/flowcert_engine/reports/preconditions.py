@@ -15,14 +15,7 @@ from flowcert_engine.preconditions.regions.geometry import area, corners
 from flowcert_engine.preconditions.regions.polytope import Polytope, outside
 from flowcert_engine.preconditions.regions.programs import Extent
 from flowcert_engine.preconditions.results import Cover, Derivation, Outcome, Verification, Widening
-from flowcert_engine.preconditions.text import (
-    inequality,
-    inward,
-    linear_sum,
-    number,
-    percent,
-    printable,
-)
+from flowcert_engine.reports.formulas import inequality, inward, linear_sum, number
 from flowcert_engine.reports.model import (
     INK,
     Line,
@@ -36,6 +29,7 @@ from flowcert_engine.reports.model import (
 from flowcert_engine.reports.precondition_data import outcome_data
 from flowcert_engine.reports.verdicts import STANDINGS
 from flowcert_engine.search.results import Verdict
+from flowcert_engine.typography import percent, printable
 
 MOST_ROWS = 24
 MOST_ITEMS = 10

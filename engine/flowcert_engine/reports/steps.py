@@ -11,10 +11,11 @@ from flowcert_engine.network.graph import Affine, Elementwise, Network
 from flowcert_engine.network.path import PIECES
 from flowcert_engine.preconditions.paths.derive import conditions_of
 from flowcert_engine.preconditions.problem import Problem
-from flowcert_engine.preconditions.text import linear_sum, number, printable
+from flowcert_engine.reports.formulas import linear_sum, number
 from flowcert_engine.reports.model import Line, Statements
 from flowcert_engine.reports.preconditions import listed, row_lines
 from flowcert_engine.search.wording import describe_case
+from flowcert_engine.typography import printable
 
 
 def derivation_steps(problem: Problem, exact: bool = False) -> tuple[Statements, ...]:

@@ -1,24 +1,12 @@
-"""Unsafe cases and bounds, written as a person would."""
+"""Unsafe cases, written as a person would."""
 
 from collections.abc import Sequence
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import Context
 from fractions import Fraction
 
 from flowcert_engine.properties.property import Row
 
 SHOWN = 4
-
-
-def outward(lower: float, upper: float, digits: int) -> tuple[str, str]:
-    """Two bounds, rounded so that the printed ones are still bounds."""
-    return _rounded(lower, Context(digits, ROUND_FLOOR)), _rounded(
-        upper, Context(digits, ROUND_CEILING)
-    )
-
-
-def _rounded(value: float, context: Context) -> str:
-    rounded = context.create_decimal_from_float(value + 0.0)
-    return f"{rounded:g}" if rounded.is_finite() else str(value)
 
 
 def describe_case(rows: Sequence[Row]) -> str:

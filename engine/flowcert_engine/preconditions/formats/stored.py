@@ -16,9 +16,9 @@ from flowcert_engine.network.maps import Sparse
 from flowcert_engine.preconditions.precondition import Precondition, Region
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.signs import SignRegion
-from flowcert_engine.preconditions.text import printable
 from flowcert_engine.properties.condition import Condition
 from flowcert_engine.properties.property import Row
+from flowcert_engine.typography import printable
 from flowcert_language.errors import InputError
 from flowcert_language.files import MEGABYTE, read_text
 

@@ -12,11 +12,6 @@ from flowcert_engine.preconditions.regions.polytope import Polytope
 MOST_TERMS = 6
 
 
-def printable(text: str) -> str:
-    """A user's text on one line, with control characters spelt out."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def number(value: Any) -> str:
     """A fraction in full, and a float to six digits."""
     return str(value) if isinstance(value, Fraction | int) else f"{value + 0.0:.6g}"
@@ -29,13 +24,6 @@ def inward(low: float, high: float) -> tuple[str, str]:
     short = [float(Context(12, rounding).create_decimal(end)) for end, rounding in moves]
     first, last = map(repr, short) if short[0] <= short[1] else ends
     return first.removesuffix(".0"), last.removesuffix(".0")
-
-
-def percent(share: float) -> str:
-    text = f"{share:.3%}"
-    if text in ("0.000%", "100.000%") and 1e-12 < share < 1 - 1e-12:
-        return "<0.001%" if share < 0.5 else ">99.999%"
-    return text
 
 
 def linear_sum(coefficients: Any, names: Sequence[str], constant: Any = 0) -> str:
