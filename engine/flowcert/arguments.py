@@ -1,18 +1,16 @@
 """From what callers give to what the engine takes."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flowcert_language.constants import NO_CONSTANTS, Constants
 from flowcert_language.errors import InputError, ProgramError
-from flowcert_language.files import read_text
 from flowcert_language.library import bundled_names, certifier_path
-from flowcert_language.limits import MAX_BYTES
-from flowcert_language.source import Source
 
 if TYPE_CHECKING:
     from flowcert_engine.certifier import Certifier
@@ -20,10 +18,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CertifierText:
-    """A certifier that is not in a file, or not as it is there."""
+    """A certifier that is not in a file, or not as it is there.
+
+    Its imports count from `path`. `buffers` has the text of any that are unsaved, by real path.
+    """
 
     text: str
     name: str = "untitled"
+    path: Path | None = None
+    buffers: Mapping[Path, str] = field(default_factory=dict, hash=False)
 
 
 File = str | os.PathLike[str]
@@ -53,12 +56,13 @@ def _suffixes(operand: object) -> list[str] | None:
     return [each.lower() for each in Path(operand).suffixes[-2:]]
 
 
-def load_certifier(certifier: CertifierLike) -> "Certifier":
+def load_certifier(certifier: CertifierLike, constants: Constants = NO_CONSTANTS) -> "Certifier":
     from flowcert_engine import certifier as loading
 
     if isinstance(certifier, CertifierText):
-        return loading.certifier_from_text(certifier.text, certifier.name)
-    return loading.load_certifier(os.fspath(certifier))
+        text, name = certifier.text, certifier.name
+        return loading.certifier_from_text(text, name, certifier.path, certifier.buffers, constants)
+    return loading.load_certifier(os.fspath(certifier), constants)
 
 
 @contextmanager
@@ -74,7 +78,10 @@ def placing_faults(certifier: CertifierLike) -> Iterator[None]:
             raise
         place = os.fspath(certifier)
         if error.span:
-            source = Source(read_text(certifier_path(place), MAX_BYTES))
+            from flowcert_language.checker.analysis import analyze_file
+
+            source = analyze_file(certifier_path(place)).source
+            place = source.imported_name(error.span.start) or place
             place += ":{}:{}".format(*source.position(error.span.start))
         raise ProgramError(f"{place}: {error}", error.span) from None
 

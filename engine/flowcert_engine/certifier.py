@@ -1,16 +1,20 @@
 """A certifier that is ready to run: its typed program, and that program compiled."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from types import MappingProxyType
 
 from flowcert_engine.compiler.cache import entry_path, read_entry, write_entry
 from flowcert_engine.compiler.compiled import Compiled, compile_program
+from flowcert_language.constants import NO_CONSTANTS, Constants, exact_settings
 from flowcert_language.files import read_text
-from flowcert_language.library import certifier_path
+from flowcert_language.library import certifier_path, read_certifier
 from flowcert_language.limits import MAX_BYTES
 from flowcert_language.program import Program
+from flowcert_language.soundness.keys import outline
 from flowcert_language.soundness.service import Prover
 
 # A slower compilation may have had a query time out, and is not kept for later runs.
@@ -23,46 +27,70 @@ class Certifier:
     program: Program
     compiled: Compiled
 
-
-def certifier_from_text(text: str, name: str) -> Certifier:
-    """Raises ProgramError for the first error in the text."""
-    # The parser loads slowly, and a certifier that is stored or sent never needs it.
-    from flowcert_language.checker.analysis import load_program
-
-    program = load_program(text)
-    return Certifier(name, program, compile_program(program))
+    @cached_property
+    def digest(self) -> str:
+        """Changes with the prover and with all that the flows run, wherever that is written."""
+        return outline(self.program.shape, *self.program.flows).key
 
 
-def load_certifier(name_or_path: str | Path) -> Certifier:
+def certifier_from_text(
+    text: str,
+    name: str,
+    path: Path | None = None,
+    buffers: Mapping[Path, str] = MappingProxyType({}),
+    constants: Constants = NO_CONSTANTS,
+) -> Certifier:
+    """Raises ProgramError for the first error. `buffers` are unsaved files, by real path."""
+    return _compile(text, name, path, constants, partial(read_certifier, buffers=buffers))
+
+
+def load_certifier(name_or_path: str | Path, constants: Constants = NO_CONSTANTS) -> Certifier:
     """A bundled certifier, or a `.cf` file."""
-    name, text = _read(name_or_path)
-    return _stored(text, name) or _compile_and_store(text, name)
+    file = _read(name_or_path)
+    return _stored(*file, constants) or _compile_and_store(*file, constants)
 
 
-def start_loading(name_or_path: str | Path, prover: Prover) -> Callable[[], Certifier]:
+def start_loading(
+    name_or_path: str | Path, prover: Prover, constants: Constants = NO_CONSTANTS
+) -> Callable[[], Certifier]:
     """A function that waits for the certifier. A new one is compiled in the prover's worker.
 
     That keeps Z3 out of this process, which can load a model meanwhile.
     """
-    name, text = _read(name_or_path)
-    if stored := _stored(text, name):
+    file = _read(name_or_path)
+    if stored := _stored(*file, constants):
         return lambda: stored
-    return prover.submit(_compile_and_store, text, name).result
+    return prover.submit(_compile_and_store, *file, dict(constants)).result
 
 
-def _read(name_or_path: str | Path) -> tuple[str, str]:
+def _read(name_or_path: str | Path) -> tuple[str, Path]:
     path = certifier_path(str(name_or_path))
-    return path.stem, read_text(path, MAX_BYTES)
+    return read_text(path, MAX_BYTES), path
 
 
-def _stored(text: str, name: str) -> Certifier | None:
-    entry = read_entry(entry_path(text))
-    return Certifier(name, *entry) if entry else None
+def _stored(text: str, path: Path, constants: Constants) -> Certifier | None:
+    entry = read_entry(entry_path(text, path, exact_settings(constants)))
+    return Certifier(path.stem, *entry[:2]) if entry else None
 
 
-def _compile_and_store(text: str, name: str) -> Certifier:
-    started = time.monotonic()
-    certifier = certifier_from_text(text, name)
+def _compile(
+    text: str, name: str, path: Path | None, constants: Constants, read: Callable[[Path], str]
+) -> Certifier:
+    # The parser loads slowly, and a certifier that is stored or sent never needs it.
+    from flowcert_language.checker.analysis import load_program
+
+    program = load_program(text, path, constants, read)
+    return Certifier(name, program, compile_program(program))
+
+
+def _compile_and_store(text: str, path: Path, constants: Constants) -> Certifier:
+    started, imported = time.monotonic(), dict[Path, str]()
+
+    def read(file: Path) -> str:
+        return imported.setdefault(file, read_certifier(file))
+
+    certifier = _compile(text, path.stem, path, constants, read)
     if time.monotonic() - started < PROMPT_SECONDS:
-        write_entry(entry_path(text), (certifier.program, certifier.compiled))
+        entry = certifier.program, certifier.compiled, imported
+        write_entry(entry_path(text, path, exact_settings(constants)), entry)
     return certifier

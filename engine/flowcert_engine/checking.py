@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flowcert_language.checker.analysis import analyze
+from flowcert_language.checker.analysis import analyze_file, share_out
+from flowcert_language.constants import Constants
 from flowcert_language.errors import InputError
-from flowcert_language.files import read_text, refuse_overwriting, write_atomically
+from flowcert_language.files import refuse_overwriting, write_atomically
 from flowcert_language.library import FOLDER, certifier_files, certifier_path
-from flowcert_language.limits import MAX_BYTES
 from flowcert_language.program import Program, Rule
 from flowcert_language.soundness.check import Check, check_analysis
 from flowcert_language.soundness.service import RULE_SECONDS, Prover
@@ -35,6 +35,7 @@ class Options:
     timeout: float | None
     smt2: Path | None
     witness: Path | None
+    constants: Constants = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.timeout is not None and not 0 < self.timeout <= LONGEST_TIMEOUT:
@@ -59,7 +60,8 @@ def check_files(names: Sequence[str], options: Options) -> Iterator[FileCheck]:
     labels, threads = list(_labels(paths)), ThreadPoolExecutor(available_cores())
     try:
         with Prover(options.timeout or RULE_SECONDS, cached=options.cached) as prover:
-            checks = threads.map(partial(_check, prover, options, paths), paths, labels)
+            shares = share_out(options.constants, paths)
+            checks = threads.map(partial(_check, prover, options, paths), paths, labels, shares)
             for check, label in zip(checks, labels, strict=True):
                 folder = options.witness
                 yield _with_witnesses(check, folder, label, paths) if folder else check
@@ -76,11 +78,16 @@ def _labels(paths: Iterable[Path]) -> Iterator[str]:
 
 
 def _check(
-    prover: Prover, options: Options, inputs: list[Path], path: Path, label: str
+    prover: Prover,
+    options: Options,
+    inputs: list[Path],
+    path: Path,
+    label: str,
+    constants: Constants,
 ) -> FileCheck:
     shown = path.stem if path.parent == FOLDER else str(path)
     try:
-        analysis = analyze(read_text(path, MAX_BYTES))
+        analysis = analyze_file(path, constants)
     except InputError as error:
         return FileCheck(Source(""), (), (), shown, unreadable=str(error))
     differences = upstream_differences(analysis) if options.upstream else ()

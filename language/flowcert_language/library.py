@@ -1,10 +1,15 @@
 """The certifiers that come with Flowcert."""
 
 import os
-from collections.abc import Iterable
+import stat
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
+from types import MappingProxyType
 
 from flowcert_language.errors import InputError
+from flowcert_language.files import read_text
+from flowcert_language.limits import MAX_BYTES
 from flowcert_language.spelling import closest
 
 FOLDER = Path(__file__).with_name("certifiers")
@@ -14,6 +19,16 @@ DEFAULT_CERTIFIER = "twoslope"
 
 def bundled_names() -> tuple[str, ...]:
     return tuple(sorted(path.stem for path in FOLDER.glob("*.cf")))
+
+
+def read_certifier(path: Path, buffers: Mapping[Path, str] = MappingProxyType({})) -> str:
+    """The text of an imported file. An editor's `buffers`, by real path, come before the disk."""
+    if (unsaved := buffers.get(Path(os.path.realpath(path)))) is not None:
+        return unsaved
+    with suppress(OSError):  # Reading a pipe could wait for ever.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise InputError(f"Cannot read {path}: it is not a plain file. Check the path.")
+    return read_text(path, MAX_BYTES)
 
 
 def certifier_path(name_or_path: str) -> Path:

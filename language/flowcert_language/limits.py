@@ -1,6 +1,7 @@
 """How large a certifier may be. The back ends rely on these, and docs/language.md states them."""
 
 MAX_BYTES = 2**20
+MAX_IMPORTS = 32
 # Levels of an expression, counted through the functions that it calls. A back end that takes
 # eight Python frames a level still stays under the interpreter's recursion limit.
 MAX_DEPTH = 100

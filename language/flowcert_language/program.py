@@ -67,6 +67,21 @@ class ListOf(Expr):
 
 
 @dataclass(frozen=True, eq=False)
+class Several(Expr):
+    """A tuple. An item that is itself a tuple stands for its values."""
+
+    items: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Item(Expr):
+    """One value of a tuple."""
+
+    target: Expr
+    position: int
+
+
+@dataclass(frozen=True, eq=False)
 class FieldOf(Expr):
     """A shape field of a neuron, or of each neuron of a list."""
 
@@ -128,7 +143,11 @@ class Function:
 
 @dataclass(frozen=True, eq=False)
 class Call(Expr):
-    """A call with all its arguments, each of which is evaluated once."""
+    """A call with all its arguments, each of which is evaluated once.
+
+    A constant is a call with none. A `let` is a call of its body, as a function of the variables
+    that it captures and of those that it binds.
+    """
 
     function: Function
     arguments: tuple[Expr, ...]
@@ -218,7 +237,7 @@ class LinearProgram(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Values:
-    """One expression for each field of the shape, in the order of declaration."""
+    """One expression for each field of the shape, in their order, or one tuple of them all."""
 
     span: Span
     items: tuple[Expr, ...]
@@ -274,6 +293,8 @@ class Flow:
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """`transformers` are the file's own, with what they inherit, and any other that a flow runs."""
+
     source: Source
     shape: Shape
     functions: tuple[Function, ...]

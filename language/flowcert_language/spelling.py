@@ -32,4 +32,6 @@ def count(number: int, noun: str) -> str:
 
 def a(thing: object) -> str:
     """A type with its article, as in "an `Int`"."""
+    if str(thing).startswith("("):
+        return f"the values `{thing}`"
     return f"an `{thing}`" if str(thing).startswith("Int") else f"a `{thing}`"

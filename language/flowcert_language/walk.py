@@ -14,7 +14,7 @@ def children(expr: p.Expr) -> tuple[p.Expr, ...]:
             return ()
         case p.Binary():
             return expr.left, expr.right
-        case p.FieldOf() | p.MetadataOf():
+        case p.FieldOf() | p.MetadataOf() | p.Item():
             return (expr.target,)
         case p.Call() | p.Primitive():
             return expr.arguments
@@ -22,7 +22,7 @@ def children(expr: p.Expr) -> tuple[p.Expr, ...]:
             return expr.condition, expr.then, expr.otherwise
         case p.Unary():
             return (expr.operand,)
-        case p.ListOf():
+        case p.ListOf() | p.Several():
             return expr.items
         case p.Map() | p.MapList() | p.ArgBest():
             return expr.target, *expr.function.fixed

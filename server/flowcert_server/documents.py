@@ -1,7 +1,9 @@
 """One version of an open file, and the conversion between its offsets and LSP positions."""
 
+import os
 import re
 from bisect import bisect_left
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -11,20 +13,32 @@ from lsprotocol import types as lsp
 from pygls.uris import to_fs_path
 
 from flowcert_language.checker.analysis import Analysis, analyze
-from flowcert_language.source import Source, Span
+from flowcert_language.errors import InputError
+from flowcert_language.library import read_certifier
+from flowcert_language.source import FILE_OFFSETS, Source, Span
 
 # The codec and the bytes in a code unit, for each position encoding of the protocol.
 CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
+# The extension shows a bundled certifier under this scheme, which is read-only.
+BUNDLED_SCHEME = "flowcert-bundled"
+
+
+def real_path(path: Path) -> Path:
+    return Path(os.path.realpath(path))
 
 
 @dataclass(frozen=True, eq=False)
 class Document:
-    """An edit makes a new document, so whatever is computed from one never goes out of date."""
+    """An edit makes a new document, so whatever is computed from one never goes out of date.
+
+    So does a change to a file that it imports, which it gets from `read`.
+    """
 
     uri: str
     version: int
     text: str
     encoding: str
+    read: Callable[[Path], str] = read_certifier
 
     @cached_property
     def source(self) -> Source:
@@ -32,12 +46,40 @@ class Document:
 
     @cached_property
     def analysis(self) -> Analysis:
-        return analyze(self.text)
+        return analyze(self.text, self.path, read=self._read_import)
+
+    @cached_property
+    def imported(self) -> dict[Path, str | None]:
+        """The text that the analysis got for each path, by real path. None is for an error."""
+        return {}
+
+    def _read_import(self, path: Path) -> str:
+        real = real_path(path)
+        self.imported[real] = None
+        self.imported[real] = text = self.read(path)
+        return text
+
+    @property
+    def buffers(self) -> dict[Path, str]:
+        """The imports as the editor has them, for a run in another process."""
+        return {real_path(e.path): e.text for e in self.analysis.source.imports if e.path}
+
+    def imports_changed(self, among: Container[Path] | None = None) -> bool:
+        for path, text in self.imported.items():
+            if among is None or path in among:
+                try:
+                    now = self.read(path)
+                except InputError:
+                    now = None
+                if now != text:
+                    return True
+        return False
 
     @property
     def path(self) -> Path | None:
         """Where the file is kept, unless it has never been saved."""
-        path = to_fs_path(self.uri) if self.uri.startswith("file:") else None
+        scheme, _, rest = self.uri.partition(":")
+        path = to_fs_path(f"file:{rest}") if scheme in ("file", BUNDLED_SCHEME) else None
         return Path(path) if path else None
 
     @property
@@ -68,7 +110,12 @@ class Document:
         return lsp.Position(line - 1, column - 1 + extra[last] - extra[first])
 
     def range(self, span: Span) -> lsp.Range:
+        """A span of an imported file stands for the `import` that brings it."""
+        span = self.analysis.source.local(span) if span.start >= FILE_OFFSETS else span
         return lsp.Range(self.position(span.start), self.position(span.end))
+
+    def is_local(self, span: Span) -> bool:
+        return self.analysis.source.local(span) == span
 
     def offset(self, position: lsp.Position) -> int:
         """A position past the end of its line, or of the text, stands for that end."""

@@ -5,16 +5,18 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from importlib.metadata import version
+from pathlib import Path
 
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
 
 from flowcert_language.diagnostics import Diagnostic
+from flowcert_language.library import FOLDER, read_certifier
 from flowcert_language.source import Span
 from flowcert_server.capabilities import APPLY_EDIT, supports
 from flowcert_server.diagnostics import to_protocol
-from flowcert_server.documents import Document
+from flowcert_server.documents import BUNDLED_SCHEME, Document, real_path
 from flowcert_server.protocol import Protocol
 
 # Edits that arrive together are analysed once.
@@ -64,6 +66,41 @@ class Server(LanguageServer):
             raise JsonRpcInvalidParams(f"{uri} is not open. Open it, and try again.")
         return self.documents[uri]
 
+    def open_at(self, path: Path) -> Document | None:
+        real = real_path(path)
+        return next(
+            (d for d in self.documents.values() if d.path and real_path(d.path) == real), None
+        )
+
+    def read(self, path: Path) -> str:
+        """A certifier's text as the user sees it, saved or not."""
+        document = self.open_at(path)
+        return document.text if document else read_certifier(path)
+
+    def view(self, path: Path, text: str, encoding: str) -> Document:
+        """A file that need not be open, under the address at which the client should show it."""
+        if document := self.open_at(path):
+            return document if document.text == text else replace(document, text=text)
+        uri = path.absolute().as_uri()
+        if self.graphical and path.parent == FOLDER:
+            uri = BUNDLED_SCHEME + uri.removeprefix("file")
+        return Document(uri, 0, text, encoding, self.read)
+
+    def locate(self, document: Document, span: Span) -> lsp.Location:
+        """The place of a span, in the document or in a file that it imports."""
+        file = document.analysis.source.file(span.start)
+        if file.start and file.path:
+            document = self.view(file.path, file.text, document.encoding)
+            span = Span(span.start - file.start, span.end - file.start)
+        return lsp.Location(document.uri, document.range(span))
+
+    def renew_importers(self, changed: Document | None = None) -> list[Document]:
+        """Replaces each document whose imports read otherwise now, or just the `changed` one."""
+        among = [real_path(path) for path in [changed.path] if path] if changed else None
+        stale = [each for each in self.documents.values() if each.imports_changed(among)]
+        self.documents |= {each.uri: replace(each) for each in stale}
+        return [self.documents[each.uri] for each in stale]
+
     def is_current(self, document: Document) -> bool:
         return self.documents.get(document.uri) is document
 
@@ -77,7 +114,7 @@ class Server(LanguageServer):
         return (await self.workspace_apply_edit_async(lsp.ApplyWorkspaceEditParams(edit))).applied
 
     def publish(self, document: Document) -> None:
-        found = [to_protocol(document, each) for each in self.diagnostics(document)]
+        found = [to_protocol(document, each, self.locate) for each in self.diagnostics(document)]
         if not supports(self.client_capabilities, "publish_diagnostics.related_information"):
             for each in found:
                 each.related_information = None
@@ -85,14 +122,26 @@ class Server(LanguageServer):
             lsp.PublishDiagnosticsParams(document.uri, found, document.version)
         )
 
-
-def _synchronise(server: Server) -> None:
-    def announce(document: Document, listeners: list[Callable[[Document], None]]) -> None:
-        if server.is_current(document):
+    def announce(self, document: Document, listeners: list[Callable[[Document], None]]) -> None:
+        if self.is_current(document):
             for listener in listeners:
                 listener(document)
-            server.publish(document)
+            self.publish(document)
 
+    def announce_edit(self, document: Document) -> None:
+        for each in (document, *self.renew_importers(document)):
+            self.announce(each, self.edit_listeners)
+
+    def announce_save(self, uri: str) -> None:
+        """A file's importers are proved again with it, and so are any whose imports changed."""
+        renewed, saved = self.renew_importers(), self.documents.get(uri)
+        path = saved and saved.path and real_path(saved.path)
+        for each in list(self.documents.values()):
+            if each is saved or each in renewed or path in each.imported:
+                self.announce(each, self.save_listeners)
+
+
+def _synchronise(server: Server) -> None:
     @server.feature(lsp.INITIALIZE)
     def initialize(params: lsp.InitializeParams) -> None:
         options = params.initialization_options
@@ -102,8 +151,10 @@ def _synchronise(server: Server) -> None:
     def did_open(params: lsp.DidOpenTextDocumentParams) -> None:
         item = params.text_document
         encoding = lsp.PositionEncodingKind(server.workspace.position_encoding).value
-        server.documents[item.uri] = Document(item.uri, item.version, item.text, encoding)
-        announce(server.documents[item.uri], server.save_listeners)
+        server.documents[item.uri] = Document(
+            item.uri, item.version, item.text, encoding, server.read
+        )
+        server.announce_save(item.uri)
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_CHANGE)
     def did_change(params: lsp.DidChangeTextDocumentParams) -> None:
@@ -111,11 +162,11 @@ def _synchronise(server: Server) -> None:
         document = reduce(Document.edited, params.content_changes, server.document(item.uri))
         document = server.documents[item.uri] = replace(document, version=item.version)
         loop = asyncio.get_running_loop()
-        loop.call_later(SETTLE_SECONDS, announce, document, server.edit_listeners)
+        loop.call_later(SETTLE_SECONDS, server.announce_edit, document)
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
     def did_save(params: lsp.DidSaveTextDocumentParams) -> None:
-        announce(server.document(params.text_document.uri), server.save_listeners)
+        server.announce_save(server.document(params.text_document.uri).uri)
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_CLOSE)
     def did_close(params: lsp.DidCloseTextDocumentParams) -> None:
@@ -123,6 +174,7 @@ def _synchronise(server: Server) -> None:
             for listener in server.close_listeners:
                 listener(document)
             server.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(document.uri, []))
+            server.announce_save(document.uri)
 
 
 def _merge_providers(server: Server) -> None:

@@ -1,6 +1,7 @@
-"""Compiled programs on disk, by their text, which spares a short run the parser and Z3.
+"""Compiled programs on disk, which spares a short run the parser and Z3.
 
-Whatever cannot be read or written is a miss.
+An entry is found by its file and constants, and counts only while all its imports read as they
+did. Whatever cannot be read or written is a miss.
 """
 
 import io
@@ -13,19 +14,22 @@ from typing import Any
 
 from flowcert_engine.compiler.compiled import Compiled
 from flowcert_language import program
+from flowcert_language.constants import Settings
 from flowcert_language.errors import InputError
 from flowcert_language.files import MEGABYTE, read_bytes, write_atomically
+from flowcert_language.library import read_certifier
 from flowcert_language.soundness.cache import cache_folder
 from flowcert_language.soundness.keys import prover_version
 
-Entry = tuple[program.Program, Compiled]
+# The last part is the text of each path that was imported.
+Entry = tuple[program.Program, Compiled, dict[Path, str]]
 
 MAX_BYTES = 64 * MEGABYTE
 # Modules whose own classes are plain records, which are all that a stored file may ask for.
 _RECORDS = frozenset(
     {"fractions", *(f"flowcert_engine.compiler.{name}" for name in ("ir", "compiled", "gains"))}
     | {f"flowcert_language.{name}" for name in ("program", "source", "types", "operators")}
-    | {"flowcert_language.soundness.role_types"}
+    | {"flowcert_language.soundness.role_types", type(Path()).__module__}
 )
 
 
@@ -37,14 +41,14 @@ class _RecordReader(pickle.Unpickler):
         return found
 
 
-def entry_path(text: str) -> Path:
-    """The name changes with the text, and with the code that parses, proves or compiles it."""
+def entry_path(text: str, file: Path, settings: Settings = ()) -> Path:
+    """The name changes with these, and with the code that parses, proves or compiles it."""
     digest = sha256(f"{prover_version()} {sys.version_info[:2]}".encode())
     language = Path(program.__file__).parent
     for folder in (language / "syntax", language / "checker", Path(__file__).parent):
         for path in sorted(each for each in folder.iterdir() if each.is_file()):
             digest.update(path.read_bytes())
-    digest.update(text.encode())
+    digest.update(repr((text, file, file.absolute(), settings)).encode())
     return cache_folder().with_name("compiled") / digest.hexdigest()
 
 
@@ -53,7 +57,8 @@ def read_entry(path: Path) -> Entry | None:
         check, _, content = read_bytes(path, MAX_BYTES).partition(b"\n")
         if check == _check(path, content):
             entry: Entry = _RecordReader(io.BytesIO(content)).load()
-            return entry
+            if all(read_certifier(file) == text for file, text in entry[2].items()):
+                return entry
     return None
 
 

@@ -8,7 +8,7 @@ from flowcert_engine.compiler.signs import split_by_sign, vanishes_with
 from flowcert_language import program as source
 from flowcert_language.soundness.role_types import Move
 from flowcert_language.source import Span
-from flowcert_language.types import ListType, Scalar, Type
+from flowcert_language.types import ListType, Scalar, TupleType, Type
 
 _OPS = {"+": Op.ADD, "-": Op.SUBTRACT, "*": Op.MULTIPLY, "/": Op.DIVIDE}
 _LOGIC = {"and": Op.AND, "or": Op.OR}
@@ -52,16 +52,30 @@ class Lowering:
     def fields(self, body: source.RuleBody) -> tuple[Node, ...]:
         """One node a field. A field that is the same in both branches does not read the test."""
         if isinstance(body, source.Values):
-            return tuple(self.lower(item, {}) for item in body.items)
+            return self._spliced(body.items, {})
         test = self.lower(body.condition, {})
         pairs = zip(self.fields(body.then), self.fields(body.otherwise), strict=True)
         return tuple(self.build.node(Op.SELECT, test, *pair) for pair in pairs)
+
+    def _spliced(self, exprs: Sequence[source.Expr], scope: Scope) -> tuple[Node, ...]:
+        """A tuple is a literal list that is taken apart here, and never evaluated."""
+        nodes: list[Node] = []
+        for expr in exprs:
+            node = self.lower(expr, scope)
+            nodes += node.args if isinstance(expr.type, TupleType) else [node]
+        return tuple(nodes)
+
+    def _conditional(self, expr: source.Conditional, scope: Scope) -> Node:
+        node, test = self.build.node, self.lower(expr.condition, scope)
+        branches = (self._spliced([each], scope) for each in (expr.then, expr.otherwise))
+        values = [node(Op.SELECT, test, *pair) for pair in zip(*branches, strict=True)]
+        return node(Op.LIST, *values) if isinstance(expr.type, TupleType) else values[0]
 
     def call(self, callback: source.Callback, argument: Node) -> Node:
         fixed = [self.lower(each, {}) for each in callback.fixed]
         return self._inline(callback.function, [*fixed, argument])
 
-    def lower(self, expr: source.Expr, scope: Scope) -> Node:
+    def lower(self, expr: source.Expr, scope: Scope) -> Node:  # noqa: C901 - one case a node
         node = self.build.node
         match expr:
             case source.Number(value=value) | source.Boolean(value=value):
@@ -84,8 +98,12 @@ class Lowering:
             case source.Binary(symbol=symbol, left=left, right=right):
                 operands = self.lower(left, scope), self.lower(right, scope)
                 return self._binary(symbol, operands, (left.type, right.type), expr.span)
-            case source.Conditional(condition=test, then=then, otherwise=otherwise):
-                return node(Op.SELECT, *(self.lower(e, scope) for e in (test, then, otherwise)))
+            case source.Conditional():
+                return self._conditional(expr, scope)
+            case source.Several(items=items):
+                return node(Op.LIST, *self._spliced(items, scope))
+            case source.Item(target=target, position=position):
+                return self.lower(target, scope).args[position]
             case source.Call(function=function, arguments=arguments):
                 return self._inline(function, [self.lower(each, scope) for each in arguments])
             case source.Primitive():

@@ -92,7 +92,7 @@ def _printable(text: str) -> str:
 
 def _place(check: FileCheck, span: Span) -> str:
     line, column = check.source.position(span.start)
-    return f"{check.path}:{line}:{column}"
+    return f"{check.source.imported_name(span.start) or check.path}:{line}:{column}"
 
 
 def _message(check: FileCheck, diagnostic: Diagnostic) -> Iterator[str]:
@@ -108,7 +108,11 @@ def _marked(source: Source, span: Span) -> Iterator[str]:
     """The span's first line, cut to the terminal's width, with the span underlined."""
     number, column = source.position(span.start)
     gutter = f"{number:>4} | "
-    line, start, room = source.line(number).rstrip(), column - 1, WIDTH - len(gutter)
+    line, start, room = (
+        source.file(span.start).line(number).rstrip(),
+        column - 1,
+        WIDTH - len(gutter),
+    )
     length = max(1, min(span.end - span.start, len(line) - start))
     if start + length > room - 3 and len(line) > room and start > 15:
         cut = min(start - 12, len(line) - room + 3)
@@ -120,7 +124,9 @@ def _marked(source: Source, span: Span) -> Iterator[str]:
 def _notes(check: FileCheck, diagnostic: Diagnostic) -> Iterator[str]:
     for note in diagnostic.notes:
         line, column = check.source.position(note.span.start)
-        yield wrapped(f"  at {line}:{column}: {note.message}").replace("\n", "\n    ")
+        same = check.source.file(note.span.start) is check.source.file(diagnostic.span.start)
+        place = f"{line}:{column}" if same else _place(check, note.span)
+        yield wrapped(f"  at {place}: {note.message}").replace("\n", "\n    ")
 
 
 def _state(result: RuleResult) -> Iterator[str]:
@@ -174,9 +180,10 @@ def _file_json(check: FileCheck) -> dict[str, Any]:
     }
 
 
-def _span_json(source: Source, span: Span) -> dict[str, int]:
+def _span_json(source: Source, span: Span) -> dict[str, Any]:
     places = (*source.position(span.start), *source.position(span.end))
-    return dict(zip(("line", "column", "end_line", "end_column"), places, strict=True))
+    file = {"path": path} if (path := source.imported_name(span.start)) else {}
+    return dict(zip(("line", "column", "end_line", "end_column"), places, strict=True), **file)
 
 
 def _diagnostic_json(source: Source, diagnostic: Diagnostic) -> dict[str, Any]:

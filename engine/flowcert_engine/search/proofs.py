@@ -15,7 +15,7 @@ FEW_RULES = 3
 
 @dataclass(frozen=True)
 class Proofs:
-    """The prover's verdicts for the certifier with this `text`, by transformer and operator."""
+    """The verdicts for the certifier whose digest is `text`, by transformer and operator."""
 
     text: str
     verdicts: Mapping[tuple[str, str], Verdict]
@@ -29,7 +29,7 @@ def prove_certifier(
 ) -> Proofs:
     """Verdicts for these rules, or for all. Those already `known` are not asked for again."""
     program = certifier.program
-    verdicts = dict(known.verdicts) if known and known.text == program.source.text else {}
+    verdicts = dict(known.verdicts) if known and known.text == certifier.digest else {}
     missing = [r for r in (program.rules if rules is None else rules) if _key(r) not in verdicts]
     if missing:
         verdicts |= dict.fromkeys(map(_key, missing), Verdict.UNKNOWN)
@@ -37,7 +37,7 @@ def prove_certifier(
         with nullcontext(prover) if prover else Prover(workers=workers) as used:
             for result in used.prove(program, missing):
                 verdicts[result.transformer, result.operator] = result.verdict
-    return Proofs(program.source.text, verdicts)
+    return Proofs(certifier.digest, verdicts)
 
 
 def doubt(rules: Iterable[Rule], proofs: Proofs) -> str | None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from flowcert_language import program as p
 from flowcert_language.builtins import FUNCTIONS, WORDS
 from flowcert_language.checker import names
+from flowcert_language.checker.bindings import captured_by
 from flowcert_language.checker.symbols import Kind, Symbol
 from flowcert_language.diagnostics import Code
 from flowcert_language.spelling import a, count, quote
@@ -22,7 +23,7 @@ VISITED = "n"
 
 def listed(expr: p.Expr) -> p.Expr:
     """The paper's `prev` is always a list, so a value made from a lone `prev` is a list of one."""
-    if not isinstance(expr.type, ListType) and any(map(_is_lone_prev, descendants(expr))):
+    if isinstance(expr.type, Scalar) and any(map(_is_lone_prev, descendants(expr))):
         return p.ListOf(expr.span, ListType(expr.type), (expr,))
     return expr
 
@@ -120,19 +121,15 @@ def _inline_body(checker: "Expressions", node: tree.Node) -> p.Expr | None:
 
 def _inline(body: p.Expr, given: Sequence[Type], visited: str | None) -> p.Callback:
     """A nameless function of the `given` types that computes `body`."""
-    captured: dict[str, p.Variable] = {}
-    for each in descendants(body):
-        if isinstance(each, p.Variable) and each.name != visited:
-            # The first use has the variable's own type, which an invariant may widen later.
-            captured.setdefault(each.name, each)
+    captured = captured_by(body, {visited})
     # A name that no program can write stands for an argument that the body ignores.
     own = [visited] if visited else [f"#{position}" for position in range(len(given))]
     parameters = (
-        *(p.Declaration(each.span, each.name, each.type) for each in captured.values()),
+        *(p.Declaration(each.span, each.name, each.type) for each in captured),
         *(p.Declaration(body.span, name, type_) for name, type_ in zip(own, given, strict=True)),
     )
     function = p.Function(body.span, "", parameters, body)
-    return p.Callback(body.span, function, tuple(captured.values()))
+    return p.Callback(body.span, function, tuple(captured))
 
 
 def giving(
@@ -174,4 +171,6 @@ def report_count(checker: "Expressions", name: tree.Name, wanted: str, given: in
 
 
 def described(parameters: Sequence[str]) -> str:
+    if not parameters:
+        return "no arguments"
     return f"{count(len(parameters), 'argument')} ({', '.join(parameters)})"

@@ -98,7 +98,9 @@ def _user_call(checker: "Expressions", node: tree.Call, symbol: Symbol) -> p.Exp
             arguments.report_count(checker, node.name, wanted, len(node.arguments))
         return _abandon(checker, node.arguments)
     values = arguments.leading_arguments(checker, symbol, node.arguments)
-    return p.Call(node.span, function.body.type, function, values) if function and values else None
+    if function is None or values is None:
+        return None
+    return p.Call(node.span, function.body.type, function, values)
 
 
 def _primitive(node: tree.Call | tree.Method, type_: Type, *values: p.Expr) -> p.Expr:
@@ -128,7 +130,9 @@ def _total(checker: "Expressions", node: tree.Call) -> p.Expr | None:
 def _extreme(checker: "Expressions", node: tree.Call) -> p.Expr | None:
     context, need = checker.context, f"`{node.name.text}` compares numbers"
     values = checker.check_all(node.arguments)
-    if values is None:
+    if values == []:
+        arguments.report_count(checker, node.name, "numbers or one list", 0)
+    if not values:
         return None
     if len(values) == 1:
         items = _as_list(checker, values[0], node.name.text)
@@ -208,8 +212,8 @@ def _map_list(checker: "Expressions", node: tree.Method, target: p.Expr | None) 
     function = callback(checker, node.arguments[0], role, given, 1)
     if target is None or function is None:
         return None
-    if isinstance(result := function.function.body.type, ListType):
-        message = f"{role} gives {a(result)}, but a list cannot hold lists."
+    if not isinstance(result := function.function.body.type, Scalar):
+        message = f"{role} gives {a(result)}, but a list cannot hold lists or tuples."
         checker.context.report(Code.TYPE_MISMATCH, message, function.span)
         return None
     return p.MapList(node.span, ListType(result), target, function)

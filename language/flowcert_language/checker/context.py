@@ -1,10 +1,12 @@
 """What checking a program has found so far."""
 
-from collections.abc import Iterable, Mapping
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from flowcert_language import program as p
-from flowcert_language.checker.sizes import TOO_DEEP
+from flowcert_language.checker.origins import Tracer
+from flowcert_language.checker.sizes import TOO_DEEP, Sizes
 from flowcert_language.checker.symbols import Reference, Symbol
 from flowcert_language.diagnostics import Code, Diagnostic, Note, error, replacement
 from flowcert_language.limits import MAX_DEPTH, MAX_ERRORS
@@ -34,16 +36,31 @@ class Context:
     source: Source
     # Where each function and transformer is defined, to explain a use that comes too early.
     definitions: Mapping[str, Span]
+    # Where the parser had to mend the text, in order.
+    mended: Sequence[int]
     symbols: dict[str, Symbol] = field(default_factory=dict)
     fields: dict[str, Symbol] = field(default_factory=dict)
+    # A constant is a function of nothing.
     functions: dict[Symbol, p.Function] = field(default_factory=dict)
+    transformers: dict[Symbol, p.Transformer] = field(default_factory=dict)
+    # The names that imports bring.
+    imported: set[Symbol] = field(default_factory=set)
+    sizes: Sizes = field(default_factory=Sizes)
+    tracer: Tracer = field(default_factory=Tracer)
     diagnostics: list[Diagnostic] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
     expressions: list[p.Expr] = field(default_factory=list)
     fields_known: bool = False
     # Set inside text that the parser had to mend, where a message would rest on a guess.
     muted: bool = False
+    # Set after an import that failed, for the same reason.
+    incomplete: bool = False
     depth: int = 0
+
+    def enter(self, span: Span) -> None:
+        """Start on a part of the text, in silence if the parser had to mend it."""
+        at = bisect_left(self.mended, span.start)
+        self.muted = self.incomplete or (at < len(self.mended) and self.mended[at] < span.end)
 
     @property
     def silent(self) -> bool:
@@ -74,6 +91,11 @@ class Context:
             self.report(Code.LIMIT, TOO_DEEP, span)
             self.muted = True
         return self.depth >= MAX_DEPTH
+
+    def too_large(self, exprs: Iterable[p.Expr], span: Span) -> bool:
+        if excess := self.sizes.excess(exprs):
+            self.report(Code.LIMIT, excess, span)
+        return bool(excess)
 
     def refer(self, name: tree.Name, symbol: Symbol) -> None:
         self.references.append(Reference(name.span, symbol))

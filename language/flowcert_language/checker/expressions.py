@@ -6,14 +6,14 @@ from fractions import Fraction
 
 from flowcert_language import program as p
 from flowcert_language.builtins import METADATA
-from flowcert_language.checker import calls, names, operations
+from flowcert_language.checker import bindings, calls, names, operations
 from flowcert_language.checker.context import Context, Scope
 from flowcert_language.checker.symbols import Kind, Symbol
 from flowcert_language.diagnostics import Code
 from flowcert_language.limits import MAX_DIGITS, MAX_EXPONENT
 from flowcert_language.spelling import a, listing, quote
 from flowcert_language.syntax import tree
-from flowcert_language.types import ListType, Scalar, Type, element_of, join
+from flowcert_language.types import ListType, Scalar, Type, element_of, join, join_branches
 
 MISPLACED_IN = "`In` can only stand in the shape, as one of its top-level conjuncts."
 
@@ -33,7 +33,7 @@ class Expressions:
         if context.too_deep(node.span):
             return None
         context.depth += 1
-        expr = self._check(tree.unwrap(node))
+        expr = self._check(bindings.settled(tree.unwrap(node)))
         context.depth -= 1
         if expr:
             context.expressions.append(expr)
@@ -75,16 +75,20 @@ class Expressions:
                 return operand and operations.unary(self.context, node, operand)
             case tree.ListLiteral():
                 return self._list(node)
+            case tree.Let():
+                return bindings.let(self, node)
         assert isinstance(node, tree.Group)
-        self.check_all(node.items)
-        message = "Several values in a row can only be the result of a rule."
-        self.context.report(Code.TYPE_MISMATCH, message, node.span)
-        return None
+        items = self.check_all(node.items)
+        return bindings.several(node.span, items) if items else None
 
     def _name(self, node: tree.Name) -> p.Expr | None:
         if symbol := self.scope.variables.get(node.text):
             self.context.refer(node, symbol)
             return p.Variable(node.span, symbol.type, node.text) if symbol.type else None
+        if (symbol := self.context.symbols.get(node.text)) and symbol.kind is Kind.CONSTANT:
+            self.context.refer(node, symbol)
+            value = self.context.functions.get(symbol)
+            return p.Call(node.span, value.body.type, value, ()) if value else None
         if node.text in ("true", "false"):
             self.context.refer(node, Symbol(Kind.WORD, node.text, type=Scalar.BOOL))
             return p.Boolean(node.span, Scalar.BOOL, node.text == "true")
@@ -133,6 +137,9 @@ class Expressions:
             symbol = Symbol(Kind.METADATA, name.text, type=METADATA[name.text].type)
         if symbol:
             context.refer(name, symbol)
+        elif context.fields_known and not context.fields:
+            message = "This file has no shape, and so no fields. Import the file that has it."
+            context.report(Code.UNKNOWN_FIELD, message, name.span)
         elif context.fields_known and not context.silent:
             message = f"The shape has no field {quote(name.text)}."
             hint = f"It has {listing(context.fields)}." if len(context.fields) <= 12 else ""
@@ -154,7 +161,7 @@ class Expressions:
         then, otherwise = self.check(node.then), self.check(node.otherwise)
         if then is None or otherwise is None:
             return None
-        type_ = join(then.type, otherwise.type)
+        type_ = join_branches(then.type, otherwise.type)
         if type_ is None:
             message = f"The branches give {a(then.type)} and {a(otherwise.type)}. "
             message += "They need a common type that is not a list."
@@ -168,8 +175,8 @@ class Expressions:
             return None
         element: Type = items[0].type
         for item in items:
-            if isinstance(item.type, ListType):
-                self.context.mismatch(item, "A list cannot hold lists")
+            if not isinstance(item.type, Scalar):
+                self.context.mismatch(item, "A list cannot hold lists or tuples")
                 return None
             if not (common := join(element, item.type)):
                 self.context.mismatch(item, f"This list holds values of type `{element}`")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from flowcert_language.builtins import FUNCTIONS, METADATA, METHODS, WORDS
 from flowcert_language.checker.context import Context, Scope
 from flowcert_language.checker.symbols import Kind, Symbol
-from flowcert_language.diagnostics import Code, Note
+from flowcert_language.diagnostics import Code, Diagnostic, Note, Severity
 from flowcert_language.spelling import listing, quote
 from flowcert_language.syntax import tree
 from flowcert_language.syntax.tokens import KEYWORDS
@@ -24,7 +24,12 @@ def declare(context: Context, table: dict[str, Symbol], name: tree.Name, symbol:
     if not name.text:
         return False
     context.refer(name, symbol)
-    if earlier := table.get(name.text):
+    earlier = table.get(name.text)
+    if earlier and earlier in context.imported and earlier.kind is Kind.FUNCTION and earlier.span:
+        message = f"This hides the imported {quote(name.text)}. Imported rules still use that one."
+        note = Note("It is defined here.", earlier.span)
+        context.add(Diagnostic(Severity.WARNING, Code.HIDDEN_NAME, message, name.span, (note,)))
+    elif earlier:
         message = f"There is already a {earlier.kind.value} called {quote(name.text)}."
         notes = [Note("It is defined here.", earlier.span)] if earlier.span else []
         context.report(Code.DUPLICATE_NAME, message, name.span, *notes)
@@ -90,7 +95,13 @@ def report_non_value(context: Context, scope: Scope, name: tree.Name) -> None:
     elif symbol or name.text in WORDS:
         message = f"{shown} is not a value."
     else:
-        known = (*scope.variables, "true", "false", "eps")
+        known = (
+            *scope.variables,
+            *names_of(context.symbols, Kind.CONSTANT),
+            "true",
+            "false",
+            "eps",
+        )
         report_undefined(context, name, f"{shown} is not defined.", known)
         return
     context.report(Code.UNKNOWN_NAME, message, name.span)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from flowcert_language import program as p
 from flowcert_language.builtins import METADATA
 from flowcert_language.source import Span
-from flowcert_language.types import Scalar, element_of
+from flowcert_language.types import Scalar, element_of, spliced
 from flowcert_language.walk import callbacks, children
 
 # An origin is the name of a variable, or one of these two, which no program can write.
@@ -68,9 +68,8 @@ class Tracer:
         return self._functions[function]
 
     def _trace(self, expr: p.Expr, summary: Summary) -> Origins:
-        element = element_of(expr.type)
         if isinstance(expr, p.Variable):
-            return frozenset((expr.name,)) if element in _TRACKED else _NONE
+            return frozenset((expr.name,)) if _is_tracked(expr) else _NONE
         if isinstance(expr, _READS):
             return _read(expr, self._trace(expr.target, summary), summary)
         parts = {child: self._trace(child, summary) for child in children(expr)}
@@ -82,11 +81,11 @@ class Tracer:
             )
         if callbacks(expr):
             return self._higher_order(expr, parts, summary)
-        if element is Scalar.POLY:
+        if element_of(expr.type) is Scalar.POLY:
             for child, origins in parts.items():
                 if origins and element_of(child.type) in _SYMBOLIC:
                     summary.note(MIXING, origins, Place(expr.span, expr.span))
-        return _NONE.union(*parts.values()) if element in _TRACKED else _NONE
+        return _NONE.union(*parts.values()) if _is_tracked(expr) else _NONE
 
     def _higher_order(
         self, expr: p.Expr, parts: Mapping[p.Expr, Origins], summary: Summary
@@ -105,7 +104,7 @@ class Tracer:
             result = self._apply(callback.function, values, expr, summary)
         if isinstance(expr, p.ArgBest):
             return source
-        return result if element_of(expr.type) in _TRACKED else _NONE
+        return result if _is_tracked(expr) else _NONE
 
     def _note_repeated_choices(self, expr: p.Expr, summary: Summary) -> None:
         repeated = [(each.span, self.of_function(each.function)) for each in callbacks(expr)]
@@ -126,6 +125,13 @@ class Tracer:
             origins = bound.get(origin, frozenset((origin,)))
             summary.note(use, origins, Place(call.span, place.inner))
         return _NONE.union(*(bound.get(origin, (origin,)) for origin in inner.result))
+
+
+def _is_tracked(expr: p.Expr) -> bool:
+    """The values of a tuple share their origins."""
+    if isinstance(expr.type, Scalar):
+        return expr.type in _TRACKED
+    return any(element_of(each) in _TRACKED for each in spliced(expr.type))
 
 
 def _read(expr: p.FieldOf | p.MetadataOf, neurons: Origins, summary: Summary) -> Origins:

@@ -1,15 +1,16 @@
 """Checking the right side of a rule: one value for each field, under any conditions."""
 
 from flowcert_language import program as p
+from flowcert_language.checker.bindings import settled, several
 from flowcert_language.checker.context import Context, Scope
 from flowcert_language.checker.expressions import Expressions
 from flowcert_language.checker.symbols import Kind, Symbol
 from flowcert_language.diagnostics import Code
 from flowcert_language.operators import OPERATORS, Operator
 from flowcert_language.source import Span
-from flowcert_language.spelling import count, quote
+from flowcert_language.spelling import a, count, quote
 from flowcert_language.syntax import tree
-from flowcert_language.types import Scalar, is_subtype
+from flowcert_language.types import Scalar, Type, is_subtype, spliced
 
 
 def check_rule(context: Context, node: tree.Rule) -> p.RuleBody | None:
@@ -35,7 +36,7 @@ def rule_scope(operator: Operator | None) -> Scope:
 
 
 def _body(checker: Expressions, node: tree.Node, operator: str) -> p.RuleBody | None:
-    context, inner = checker.context, _settled(tree.unwrap(node))
+    context, inner = checker.context, settled(tree.unwrap(node))
     if not isinstance(inner, tree.Choice):
         items = inner.items if isinstance(inner, tree.Group) else (inner,)
         return _values(checker, items, inner.span if len(items) > 1 else node.span, operator)
@@ -50,23 +51,6 @@ def _body(checker: Expressions, node: tree.Node, operator: str) -> p.RuleBody | 
     return None
 
 
-def _settled(node: tree.Node) -> tree.Node:
-    """Settle `c ? a : b, d` by arity: if `a` is several values, then `b, d` is the other branch."""
-    if not isinstance(node, tree.Group):
-        return node
-    first, *rest = node.items
-    if not (isinstance(first, tree.Choice) and not first.in_words and _is_several(first.then)):
-        return node
-    span = Span(first.span.start, rest[-1].span.end)
-    return tree.Choice(span, first.condition, first.then, tree.comma_list((first.otherwise, *rest)))
-
-
-def _is_several(node: tree.Node) -> bool:
-    while isinstance(node := tree.unwrap(node), tree.Choice):
-        node = node.then
-    return isinstance(node, tree.Group)
-
-
 def _values(
     checker: Expressions, nodes: tuple[tree.Node, ...], span: Span, operator: str
 ) -> p.Values | None:
@@ -74,17 +58,35 @@ def _values(
     checked = [checker.check(node) for node in nodes]
     if not context.fields_known:
         return None
-    if len(nodes) != len(context.fields):
-        message = (
-            f"{quote(operator)} gives {count(len(nodes), 'value')}, "
-            f"the shape has {count(len(context.fields), 'field')}."
-        )
-        context.report(Code.VALUE_COUNT, message, span)
+    # An expression with an error counts as one value, unless it may have been several.
+    given = [(e, type_) for e in checked for type_ in (spliced(e.type) if e else (None,))]
+    if len(given) != len(context.fields):
+        if all(checked) or len(given) > len(context.fields):
+            message = (
+                f"{quote(operator)} gives {count(len(given), 'value')}, "
+                f"the shape has {count(len(context.fields), 'field')}."
+            )
+            context.report(Code.VALUE_COUNT, message, span)
         return None
-    items = []
-    for expr, field in zip(checked, context.fields.values(), strict=True):
-        if expr and field.type and is_subtype(expr.type, field.type):
-            items.append(expr)
-        elif field.type:
-            context.fit(expr, field.type, f"The field {quote(field.name)}")
-    return p.Values(span, tuple(items)) if len(items) == len(nodes) else None
+    fitting = [
+        _fits(context, *each, f) for each, f in zip(given, context.fields.values(), strict=True)
+    ]
+    items = [each for each in checked if each]
+    if not all(fitting):
+        return None
+    return p.Values(
+        span, tuple(items) if len(items) in (1, len(given)) else (several(span, items),)
+    )
+
+
+def _fits(context: Context, expr: p.Expr | None, type_: Type | None, field: Symbol) -> bool:
+    if not (expr and type_ and field.type):
+        return False
+    if not is_subtype(type_, field.type):
+        need = f"The field {quote(field.name)} must be {a(field.type)}"
+        if type_ is expr.type:
+            context.mismatch(expr, need)
+        else:
+            message = f"{need}, but {context.quote(expr.span)} gives it {a(type_)}."
+            context.report(Code.TYPE_MISMATCH, message, expr.span)
+    return is_subtype(type_, field.type)

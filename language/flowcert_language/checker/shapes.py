@@ -35,10 +35,15 @@ def declare_fields(context: Context, node: tree.Shape) -> tuple[p.Declaration, .
 def check_condition(context: Context, node: tree.Shape) -> tuple[p.Expr, ...] | None:
     curr = Symbol(Kind.WORD, "curr", type=Scalar.NEURON)
     checker = Expressions(context, Scope({"curr": curr}, in_shape=True))
+    known = len(context.references)
     checked = [
         context.fit(checker.check(each), Scalar.CT, "A conjunct of the shape")
         for each in _conjuncts(node.condition)
     ]
+    for span, symbol in context.references[known:]:
+        if symbol.kind is Kind.FUNCTION or (symbol.kind is Kind.LOCAL and symbol.span == span):
+            message = "The shape's condition cannot use a function or a `let`. Write it out."
+            context.report(Code.SHAPE, message, span)
     conjuncts = tuple(each for each in checked if each)
     enclosing: dict[str, p.Expr] = {}
     for conjunct in conjuncts:

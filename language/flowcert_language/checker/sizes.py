@@ -1,12 +1,15 @@
-"""How large an expression is once its calls are written out, found without writing them out."""
+"""How large an expression is once its calls are written out, found without writing them out.
 
-from operator import add
+As in the back ends, an argument is evaluated once and shared by all its uses.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from flowcert_language import program as p
 from flowcert_language.limits import MAX_DEGREE, MAX_DEPTH, MAX_SIZE
 from flowcert_language.types import Scalar
-from flowcert_language.walk import called, children
+from flowcert_language.walk import callbacks, called, children
 
 TOO_DEEP = (
     f"This nests more than {MAX_DEPTH} levels deep, counting the functions that it calls. "
@@ -18,77 +21,102 @@ TOO_STEEP = (
 )
 
 
-class Size(NamedTuple):
-    """With arguments of at most d factors, the value has at most `power * d + factors`."""
+class Work(NamedTuple):
+    """What evaluating an expression takes: levels of recursion, and operations."""
+
+    nesting: int
+    operations: int
+
+
+class Growth(NamedTuple):
+    """Of a value: the longest chain of operations that gives it, and the factors in a product."""
 
     depth: int
-    operations: int
-    power: int
-    factors: int
+    degree: int
 
 
-_ARGUMENT = Size(1, 1, 1, 0)
-_FACTOR = Size(1, 1, 0, 1)
-_SINGLE = (Scalar.NEURON, Scalar.NOISE)
+_LEAF = Growth(1, 1)
+# A value of one of these types is no product, whatever it was computed from.
+_ATOMS = (Scalar.NEURON, Scalar.NOISE, Scalar.BOOL)
+_POLYNOMIAL = ("sum", "avg", "min", "max", "dot", "concat", "sqrt", "abs")
+
+
+class _PastLimit(Exception):
+    """The message says which."""
 
 
 class Sizes:
-    """Measures expressions, and remembers each function's size."""
+    """Measures expressions, and remembers what it has found of each function."""
 
     def __init__(self) -> None:
-        self._functions: dict[p.Function, Size] = {}
+        self._work: dict[p.Function, Work] = {}
+        self._growth: dict[tuple[p.Function, tuple[Growth, ...]], Growth] = {}
 
-    def function_excess(self, function: p.Function) -> str | None:
-        return _excess(self._of_function(function, 0))
+    def excess(self, exprs: Iterable[p.Expr]) -> str | None:
+        """The message for a limit that these pass together, if they do."""
+        roots = list(exprs)
+        try:
+            if sum(self._work_of(each, 1).operations for each in roots) > MAX_SIZE:
+                return TOO_LARGE
+            for each in roots:
+                self._growth_of(each, {})
+        except _PastLimit as limit:
+            return str(limit)
+        return None
 
-    def rule_excess(self, body: p.RuleBody) -> str | None:
-        return _excess(self._of_body(body))
-
-    def _of_function(self, function: p.Function, level: int) -> Size:
-        if function not in self._functions:
-            self._functions[function] = self._of(function.body, level)
-        return self._functions[function]
-
-    def _of_body(self, body: p.RuleBody) -> Size:
-        if isinstance(body, p.Values):
-            parts = [self._of(item, 0) for item in body.items]
-        else:
-            parts = [self._of(body.condition, 0), *map(self._of_body, (body.then, body.otherwise))]
-        depths, operations, powers, factors = zip(*parts, strict=True)
-        return Size(max(depths) + 1, sum(operations), max(powers), max(factors))
-
-    def _of(self, expr: p.Expr, level: int) -> Size:
-        below = children(expr)
-        if not below:
-            is_argument = isinstance(expr, p.Variable) and expr.type not in _SINGLE
-            return _ARGUMENT if is_argument else _FACTOR
+    def _work_of(self, expr: p.Expr, level: int) -> Work:
         if level > MAX_DEPTH:
-            return Size(level, 1, 0, 1)
-        combine = add if _multiplies(expr) else max
-        depth, operations, power, factors = self._of(below[0], level + 1)
-        for child in below[1:]:
-            size = self._of(child, level + 1)
-            depth, operations = max(depth, size.depth), operations + size.operations
-            power, factors = combine(power, size.power), combine(factors, size.factors)
-        if functions := called(expr):
-            # A body sits on top of its arguments, as it does in the terms that the back ends build.
-            bodies = [self._of_function(function, level + 1) for function in functions]
-            depth += max(body.depth for body in bodies)
-            operations += sum(body.operations for body in bodies)
-            raised = max(1, *(body.power for body in bodies))
-            power, factors = raised * power, raised * factors + max(each.factors for each in bodies)
-        return Size(depth + 1, operations + 1, power, factors)
+            raise _PastLimit(TOO_DEEP)
+        nesting = operations = 0
+        for child in children(expr):
+            part = self._work_of(child, level + 1)
+            nesting, operations = max(nesting, part.nesting), operations + part.operations
+        for function in called(expr):
+            if function not in self._work:
+                self._work[function] = self._work_of(function.body, level + 1)
+            part = self._work[function]
+            nesting, operations = max(nesting, part.nesting + 1), operations + part.operations
+        if level + nesting > MAX_DEPTH:
+            raise _PastLimit(TOO_DEEP)
+        return Work(nesting + 1, operations + 1)
+
+    def _growth_of(self, expr: p.Expr, scope: Mapping[str, Growth]) -> Growth:
+        if isinstance(expr, p.Variable):
+            return scope.get(expr.name, _LEAF)
+        parts = {child: self._growth_of(child, scope) for child in children(expr)}
+        if isinstance(expr, p.Call):
+            return self._applied(expr.function, [parts[each] for each in expr.arguments])
+        if not parts:
+            return _LEAF
+        found = list(parts.values())
+        for callback in callbacks(expr):
+            supplied = [found[0]] * callback.arity
+            found.append(
+                self._applied(
+                    callback.function, [*map(parts.__getitem__, callback.fixed), *supplied]
+                )
+            )
+        depths, degrees = zip(*found, strict=True)
+        growth = Growth(max(depths) + 1, _degree(expr, degrees))
+        if growth.depth > MAX_DEPTH or growth.degree > MAX_DEGREE:
+            raise _PastLimit(TOO_DEEP if growth.depth > MAX_DEPTH else TOO_STEEP)
+        return growth
+
+    def _applied(self, function: p.Function, arguments: Sequence[Growth]) -> Growth:
+        key = function, tuple(arguments)
+        if key not in self._growth:
+            scope = {
+                each.name: given._replace(degree=1) if each.type in _ATOMS else given
+                for each, given in zip(function.parameters, arguments, strict=True)
+            }
+            self._growth[key] = self._growth_of(function.body, scope)
+        return self._growth[key]
 
 
-def _multiplies(expr: p.Expr) -> bool:
-    if isinstance(expr, p.Binary):
-        return expr.symbol in ("*", "/")
-    return isinstance(expr, p.Primitive) and expr.name == "dot"
-
-
-def _excess(size: Size) -> str | None:
-    if size.depth > MAX_DEPTH:
-        return TOO_DEEP
-    if size.operations > MAX_SIZE:
-        return TOO_LARGE
-    return TOO_STEEP if size.power + size.factors > MAX_DEGREE else None
+def _degree(expr: p.Expr, parts: Sequence[int]) -> int:
+    match expr:
+        case p.Binary(symbol="*" | "/") | p.Primitive(name="dot"):
+            return sum(parts)
+        case p.Primitive(name=name) if name not in _POLYNOMIAL:
+            return 1
+    return 1 if expr.type in _ATOMS else max(parts)

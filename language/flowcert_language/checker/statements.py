@@ -1,101 +1,181 @@
-"""Checking a program's statements in order, and putting the typed program together."""
+"""Checking the statements of one file, in order."""
 
-from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
 
 from flowcert_language import program as p
-from flowcert_language.builtins import FLOW
-from flowcert_language.checker import arguments, names, shapes
-from flowcert_language.checker.calls import DIRECTIONS
+from flowcert_language.checker import names, shapes
 from flowcert_language.checker.context import Context, Scope
 from flowcert_language.checker.expressions import Expressions
-from flowcert_language.checker.origins import Tracer
-from flowcert_language.checker.rules import check_rule
-from flowcert_language.checker.sizes import Sizes
+from flowcert_language.checker.operations import NUMBERS
 from flowcert_language.checker.symbols import Kind, Symbol
-from flowcert_language.checker.uses import check_uses, reads_curr
-from flowcert_language.diagnostics import Code, Diagnostic, Note, Severity
-from flowcert_language.operators import OPERATORS, Operator
+from flowcert_language.checker.transformers import TransformerChecker
+from flowcert_language.checker.uses import check_uses
+from flowcert_language.constants import Settings
+from flowcert_language.diagnostics import Code, Note
+from flowcert_language.errors import InputError
 from flowcert_language.source import Source, Span
 from flowcert_language.spelling import quote
 from flowcert_language.syntax import tree
 from flowcert_language.syntax.parser import Parsed
 from flowcert_language.types import Scalar
-from flowcert_language.walk import body_expressions
 
 _SHAPE_EXAMPLE = "`def Shape as (Float l, Float u){[curr[l] <= curr, curr <= curr[u]]};`"
+# What may come before the shape, and what a file with no shape may hold.
+_PREAMBLE = (tree.Import, tree.Constant)
+_SHAPELESS = (*_PREAMBLE, tree.Function, tree.OperatorDeclaration)
+_NAMED = (tree.Function, tree.Transformer, tree.Constant)
 
 
-class ProgramChecker:
-    def __init__(self, source: Source, parsed: Parsed) -> None:
-        self._parsed = parsed
-        self._mended = sorted(span.start for span in parsed.mended)
+@dataclass(frozen=True, eq=False)
+class Module:
+    """A checked file. The `context` has all that it defines and imports, and its messages.
+
+    The shape, its own or an imported one, is written at `shape_span`, and None after an error.
+    """
+
+    parsed: Parsed
+    context: Context
+    shape_span: Span | None
+    shape: p.Shape | None
+    transformers: tuple[p.Transformer, ...]
+    flows: tuple[p.Flow, ...]
+
+
+def check_file(
+    source: Source, parsed: Parsed, imports: Mapping[tree.Import, Module], settings: Settings
+) -> Module:
+    """An import that is not among `imports` has failed, and has been reported."""
+    return _FileChecker(source, parsed, imports, settings).check()
+
+
+class _FileChecker:
+    def __init__(
+        self,
+        source: Source,
+        parsed: Parsed,
+        imports: Mapping[tree.Import, Module],
+        settings: Settings,
+    ) -> None:
+        self._parsed, self._imports, self._settings = parsed, imports, dict(settings)
         definitions = {
             each.name.text: each.name.span
             for each in reversed(parsed.statements)
-            if isinstance(each, tree.Function | tree.Transformer) and each.name.text
+            if isinstance(each, _NAMED) and each.name.text
         }
-        self.context = Context(source, definitions)
-        self._sizes, self._tracer = Sizes(), Tracer()
-        self._transformers: dict[str, p.Transformer] = {}
-        self._flows: list[p.Flow] = []
-        forward = _forward_transformers(parsed.statements)
-        self._first_forward = forward[0] if forward else None
-        self._later_forward = set(forward[1:]) - {self._first_forward}
+        self.context = Context(source, definitions, sorted(span.start for span in parsed.mended))
+        self._shape_span: Span | None = None
+        self._shape: p.Shape | None = None
 
-    def check(self) -> p.Program | None:
-        """The program, which is whole only if no error was reported."""
-        shape = self._only_shape()
-        for statement in self._parsed.statements:
-            self._enter(statement.span)
-            if isinstance(statement, tree.Function):
-                self._function(statement)
-            elif isinstance(statement, tree.Transformer):
-                self._transformer(statement)
-            elif isinstance(statement, tree.Flow):
-                self._flow(statement)
-        source, functions = self.context.source, tuple(self.context.functions.values())
-        transformers, flows = tuple(self._transformers.values()), tuple(self._flows)
-        return p.Program(source, shape, functions, transformers, flows) if shape else None
-
-    def _enter(self, span: Span) -> None:
-        """Start on a part of the text, in silence if the parser had to mend it."""
-        at = bisect_left(self._mended, span.start)
-        self.context.muted = at < len(self._mended) and self._mended[at] < span.end
-
-    def _only_shape(self) -> p.Shape | None:
+    def check(self) -> Module:
         context, statements = self.context, self._parsed.statements
-        found = [each for each in statements if isinstance(each, tree.Shape)]
-        if not found:
-            if not self._parsed.errors:
-                message = f"A certifier starts with its shape, such as {_SHAPE_EXAMPLE}"
-                tokens = self._parsed.tokens
-                context.report(Code.SHAPE, message, tokens[0].span if tokens else Span(0, 0))
-            return None
-        if found[0] is not statements[0]:
-            context.report(Code.SHAPE, "The shape must come first in the file.", found[0].span)
-        for extra in found[1:]:
-            note = Note("This is the first.", found[0].span)
-            context.report(Code.SHAPE, "A certifier has only one shape.", extra.span, note)
-        return self._shape(found[0])
+        transformers = TransformerChecker(context, statements)
+        written = (each.shape_span for each in self._imports.values())
+        if not any(written) and not any(isinstance(each, tree.Shape) for each in statements):
+            self._without_shape()
+        for statement in self._shape_first():
+            context.enter(statement.span)
+            match statement:
+                case tree.Import():
+                    self._import(statement)
+                case tree.Shape():
+                    self._own_shape(statement)
+                case tree.Constant():
+                    self._constant(statement)
+                case tree.Function():
+                    self._function(statement)
+                case tree.Transformer():
+                    transformers.define(statement)
+                case tree.Flow():
+                    transformers.flow(statement)
+        made = tuple(transformers.transformers.values()), tuple(transformers.flows)
+        return Module(self._parsed, context, self._shape_span, self._shape, *made)
 
-    def _shape(self, node: tree.Shape) -> p.Shape | None:
+    def _shape_first(self) -> list[tree.Statement]:
+        """The statements, with a shape or an import that comes too late moved up."""
+        early, late = list[tree.Statement](), list[tree.Statement]()
+        for each in self._parsed.statements:
+            is_shape = isinstance(each, tree.Shape)
+            if late and isinstance(each, tree.Import):
+                self.context.report(Code.IMPORT, "Imports must come first in the file.", each.span)
+            elif late and is_shape and not any(isinstance(e, tree.Shape) for e in early):
+                self.context.report(Code.SHAPE, "The shape must come first in the file.", each.span)
+            leads = is_shape or isinstance(each, tree.Import if late else _PREAMBLE)
+            (early if leads else late).append(each)
+        return early + late
+
+    def _without_shape(self) -> None:
+        """A file of helpers needs no shape."""
+        context, parsed = self.context, self._parsed
+        imports = sum(isinstance(each, tree.Import) for each in parsed.statements)
+        if parsed.errors or imports > len(self._imports):
+            return
+        start = Span(context.source.start, context.source.start)
+        if parsed.statements and all(isinstance(each, _SHAPELESS) for each in parsed.statements):
+            self._shape, context.fields_known = p.Shape(start, (), ()), True
+        elif not any(each.context.incomplete for each in self._imports.values()):
+            message = f"A certifier starts with its shape, such as {_SHAPE_EXAMPLE}"
+            context.report(Code.SHAPE, message, parsed.tokens[0].span if parsed.tokens else start)
+
+    def _takes_shape(self, written: Span, statement: Span) -> bool:
+        if self._shape_span is None:
+            self._shape_span = written
+            return True
+        if self._shape_span != written:
+            note = Note("This is the first.", self._shape_span)
+            self.context.report(Code.SHAPE, "A certifier has only one shape.", statement, note)
+        return False
+
+    def _import(self, node: tree.Import) -> None:
+        context, module = self.context, self._imports.get(node)
+        if module is None:
+            context.incomplete = True
+            return
+        theirs = module.context
+        if module.shape_span and self._takes_shape(module.shape_span, node.span):
+            self._shape = module.shape
+            context.fields, context.fields_known = theirs.fields, theirs.fields_known
+        context.incomplete |= theirs.incomplete or module.shape_span not in (None, self._shape_span)
+        context.functions |= theirs.functions
+        context.transformers |= theirs.transformers
+        context.imported.update(theirs.symbols.values())
+        for name, symbol in theirs.symbols.items():
+            earlier = context.symbols.setdefault(name, symbol)
+            if earlier is not symbol and earlier.span and symbol.span and not context.incomplete:
+                message = (
+                    f"This import defines {quote(name)}, which is already defined. Rename one."
+                )
+                notes = Note("One is here.", earlier.span), Note("The other is here.", symbol.span)
+                context.report(Code.DUPLICATE_NAME, message, node.span, *notes)
+
+    def _own_shape(self, node: tree.Shape) -> None:
         context = self.context
-        self._enter(Span(node.span.start, node.condition.span.start))
+        if not self._takes_shape(node.span, node.span):
+            # The rules that follow may be meant for either.
+            context.incomplete |= bool(self._imports)
+            return
+        context.enter(Span(node.span.start, node.condition.span.start))
         fields = shapes.declare_fields(context, node)
         context.fields_known = fields is not None and not context.muted
-        self._enter(node.span)
+        context.enter(node.span)
         conjuncts = shapes.check_condition(context, node)
-        if fields is None or conjuncts is None:
-            return None
-        if self._too_large(self._sizes.rule_excess(p.Values(node.span, conjuncts)), node.span):
-            return None
-        check_uses(context, self._tracer.summarise(conjuncts), None, unset=False)
-        return p.Shape(node.span, fields, conjuncts)
+        if fields is None or conjuncts is None or context.too_large(conjuncts, node.span):
+            return
+        check_uses(context, context.tracer.summarise(conjuncts), None, unset=False)
+        self._shape = p.Shape(node.span, fields, conjuncts)
 
-    def _too_large(self, excess: str | None, span: Span) -> bool:
-        if excess:
-            self.context.report(Code.LIMIT, excess, span)
-        return bool(excess)
+    def _constant(self, node: tree.Constant) -> None:
+        context = self.context
+        body = Expressions(context, Scope({})).check(node.body)
+        if body and body.type not in (*NUMBERS, Scalar.BOOL):
+            context.mismatch(body, "A constant is a number or a `Bool`")
+            body = None
+        if body and node.name.text in self._settings:
+            body = _set_to(node.name.text, self._settings[node.name.text], body)
+        symbol = Symbol(Kind.CONSTANT, node.name.text, node.name.span, body.type if body else None)
+        if self._define(node, symbol, (), body) and body:
+            check_uses(context, context.tracer.summarise([body]), None, unset=False)
 
     def _function(self, node: tree.Function) -> None:
         context, variables, symbols = self.context, dict[str, Symbol](), []
@@ -111,118 +191,27 @@ class ProgramChecker:
             for each in variables.values()
             if each.span and each.type
         )
-        fresh = names.declare(context, context.symbols, node.name, symbol)
-        if fresh and body and len(parameters) == len(symbols) and not context.muted:
-            function = p.Function(node.span, node.name.text, parameters, body)
-            if not self._too_large(self._sizes.function_excess(function), node.name.span):
-                context.functions[symbol] = function
+        self._define(node, symbol, parameters, body if len(parameters) == len(symbols) else None)
 
-    def _transformer(self, node: tree.Transformer) -> None:
-        context, starts = self.context, [rule.span.start for rule in node.rules]
-        self._enter(Span(node.span.start, node.name.span.end))
-        symbol = Symbol(Kind.TRANSFORMER, node.name.text, node.name.span)
-        fresh = names.declare(context, context.symbols, node.name, symbol)
-        if node.operands:
-            self._enter(node.operands.span)
-            self._operands(node.operands)
-        rules, seen = [], dict[str, Span]()
-        for rule, end in zip(node.rules, [*starts[1:], node.span.end], strict=False):
-            self._enter(Span(rule.span.start, end))
-            first = seen.setdefault(rule.name.text, rule.name.span)
-            if first != rule.name.span:
-                message = f"This transformer already has a rule for {quote(rule.name.text)}."
-                note = Note("It is here.", first)
-                context.report(Code.DUPLICATE_RULE, message, rule.name.span, note)
-            if typed := self._rule(rule, node.name.text):
-                rules.append(typed)
-        if fresh and len(rules) == len(node.rules):
-            self._transformers[symbol.name] = p.Transformer(node.span, symbol.name, tuple(rules))
-
-    def _operands(self, node: tree.Group) -> None:
-        words = [each for each in node.items if isinstance(each, tree.Name)]
-        if len(node.items) != 2 or [word.text for word in words] != ["curr", "prev"]:
-            message = "Only `(curr, prev)` can follow a transformer's name, and it is optional."
-            self.context.report(Code.SYNTAX, message, node.span)
-            return
-        for word in words:
-            self.context.refer(word, Symbol(Kind.WORD, word.text))
-
-    def _rule(self, node: tree.Rule, transformer: str) -> p.Rule | None:
-        body = check_rule(self.context, node)
-        if body is None or self._too_large(self._sizes.rule_excess(body), node.name.span):
-            return None
-        operator = OPERATORS[node.name.text]
-        summary = self._tracer.summarise(body_expressions(body))
-        rereads = self._rereads(operator, transformer, reads_curr(summary))
-        check_uses(self.context, summary, operator, unset=not rereads)
-        return p.Rule(node.span, node.name.span, transformer, operator, body, rereads)
-
-    def _rereads(self, operator: Operator, transformer: str, reads: bool) -> bool:
-        if operator.reverses or transformer in self._later_forward:
-            return True
-        # A rule that no forward flow runs, but that reads `curr`, is meant for a later flow.
-        return reads and self._first_forward not in (None, transformer)
-
-    def _flow(self, node: tree.Flow) -> None:
-        context, checker = self.context, Expressions(self.context, Scope({}))
-        if len(node.arguments) != len(FLOW.parameters):
-            keyword = tree.Name(Span(node.span.start, node.span.start + len("flow")), "flow")
-            wanted = arguments.described(FLOW.parameters)
-            arguments.report_count(checker, keyword, wanted, len(node.arguments))
-            context.muted = True
-        missing = (tree.Name(node.span, ""),) * len(FLOW.parameters)
-        way, order, halt, name, *_ = node.arguments + missing
-        direction = names.keyword(context, way, DIRECTIONS)
-        priority = self._visitor(checker, order, "A flow's priority", Scalar.FLOAT)
-        stop = self._visitor(checker, halt, "A flow's stop", Scalar.BOOL)
-        transformer = self._flowed(name)
-        if direction and priority and stop and transformer:
-            stop = arguments.unless_constant(stop)
-            self._flows.append(
-                p.Flow(node.span, p.Direction(direction), priority, stop, transformer)
-            )
-            self._warn_if_idle(self._flows[-1], way.span)
-
-    def _visitor(
-        self, checker: Expressions, node: tree.Node, role: str, result: Scalar
-    ) -> p.Callback | None:
-        callback = arguments.visitor(checker, node, role, (Scalar.NEURON,), result)
-        if callback is None:
-            return None
-        neuron = p.Variable(node.span, Scalar.NEURON, arguments.VISITED)
-        call = p.Call(node.span, result, callback.function, (*callback.fixed, neuron))
-        if self._too_large(self._sizes.rule_excess(p.Values(node.span, (call,))), node.span):
-            return None
-        check_uses(self.context, self._tracer.summarise([call]), None, unset=False)
-        return callback
-
-    def _flowed(self, node: tree.Node) -> p.Transformer | None:
+    def _define(
+        self,
+        node: tree.Function | tree.Constant,
+        symbol: Symbol,
+        parameters: tuple[p.Declaration, ...],
+        body: p.Expr | None,
+    ) -> bool:
         context = self.context
-        if not isinstance(node, tree.Name):
-            context.report(Code.SYNTAX, "Expected the name of a transformer.", node.span)
-            return None
-        symbol = context.symbols.get(node.text)
-        if symbol and symbol.kind is Kind.TRANSFORMER:
-            context.refer(node, symbol)
-        else:
-            known = names.names_of(context.symbols, Kind.TRANSFORMER)
-            message = f"There is no transformer {quote(node.text)}."
-            names.report_undefined(context, node, message, known)
-        return self._transformers.get(node.text)
-
-    def _warn_if_idle(self, flow: p.Flow, span: Span) -> None:
-        backward = flow.direction is p.Direction.BACKWARD
-        if all(bool(rule.operator.reverses) != backward for rule in flow.transformer.rules):
-            kind = "`rev_`" if backward else "forward"
-            message = f"{quote(flow.transformer.name)} has no {kind} rule for this flow to run."
-            self.context.add(Diagnostic(Severity.WARNING, Code.IDLE_FLOW, message, span))
+        fresh = names.declare(context, context.symbols, node.name, symbol)
+        if fresh and body and not context.muted and not context.too_large([body], node.name.span):
+            context.functions[symbol] = p.Function(node.span, symbol.name, parameters, body)
+        return symbol in context.functions
 
 
-def _forward_transformers(statements: tuple[tree.Statement, ...]) -> list[str]:
-    """The name of each forward flow's transformer, in order."""
-    found = []
-    for statement in statements:
-        match statement:
-            case tree.Flow(arguments=(tree.Name(text="forward"), _, _, tree.Name(text=name))):
-                found.append(name)
-    return found
+def _set_to(name: str, value: Fraction | str, written: p.Expr) -> p.Expr:
+    """A constant that is written as an `Int` stays one if its new value is whole."""
+    if isinstance(value, str) != (written.type is Scalar.BOOL):
+        wanted = "`true` or `false`" if written.type is Scalar.BOOL else "a number"
+        raise InputError(f"The constant {quote(name)} cannot be {value}. Give it {wanted}.")
+    if isinstance(value, str):
+        return p.Boolean(written.span, Scalar.BOOL, value == "true")
+    return p.Number(written.span, written.type if value.denominator == 1 else Scalar.FLOAT, value)

@@ -11,7 +11,9 @@ from flowcert_language.types import Type
 class Kind(Enum):
     FIELD = "field"
     FUNCTION = "function"
+    CONSTANT = "constant"
     PARAMETER = "parameter"
+    LOCAL = "local name"
     TRANSFORMER = "transformer"
     OPERATOR = "operator"
     BUILTIN = "built-in"

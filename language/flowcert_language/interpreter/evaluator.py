@@ -15,7 +15,7 @@ from flowcert_language.interpreter.constraints import relation
 from flowcert_language.interpreter.reals import ONE, ZERO, Real, sign
 from flowcert_language.interpreter.values import Infinite, Linear, Neuron, Noise, Value, Variable
 from flowcert_language.limits import MAX_REPLACEMENTS
-from flowcert_language.types import Scalar, element_of
+from flowcert_language.types import Scalar, TupleType, element_of
 
 Scope = Mapping[str, Value]
 
@@ -58,7 +58,7 @@ class Evaluator:
         """The new value of each field."""
         while isinstance(body, p.Branch):
             body = body.then if self.evaluate(body.condition, scope) else body.otherwise
-        return [self.evaluate(each, scope) for each in body.items]
+        return list(self._spliced(body.items, scope))
 
     def evaluate(self, node: p.Expr, scope: Scope) -> Value:
         try:
@@ -93,6 +93,10 @@ class Evaluator:
                 return self._free(node, scope)
             case p.ListOf():
                 return self._all(node.items, scope)
+            case p.Several():
+                return self._spliced(node.items, scope)
+            case p.Item():
+                return v.items(self.evaluate(node.target, scope))[node.position]
             case p.Map():
                 return self._map(node, scope)
             case p.MapList():
@@ -113,6 +117,12 @@ class Evaluator:
 
     def _all(self, nodes: Sequence[p.Expr], scope: Scope) -> tuple[Value, ...]:
         return tuple([self.evaluate(each, scope) for each in nodes])
+
+    def _spliced(self, nodes: Sequence[p.Expr], scope: Scope) -> tuple[Value, ...]:
+        values: list[Value] = []
+        for node, value in zip(nodes, self._all(nodes, scope), strict=True):
+            values += v.items(value) if isinstance(node.type, TupleType) else [value]
+        return tuple(values)
 
     def call(self, function: p.Function, arguments: Sequence[Value]) -> Value:
         names = (each.name for each in function.parameters)

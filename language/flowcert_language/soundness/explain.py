@@ -16,6 +16,7 @@ from flowcert_language.soundness.findings import Attempt, Finding
 from flowcert_language.soundness.notation import Notation, show_apart, show_number
 from flowcert_language.soundness.verdicts import Counterexample, Fault
 from flowcert_language.spelling import count, quote
+from flowcert_language.types import TupleType
 from flowcert_language.walk import body_expressions, reachable
 
 LONGEST_HINT = 43
@@ -39,11 +40,17 @@ def explain(program: p.Program, rule: p.Rule, state: State, run: Attempt) -> Cou
         given=(*writer.given(rule), *writer.slopes(run)),
         computed=tuple((f"new curr[{k}]", writer.show(each)) for k, each in run.fields.items()),
         branches=tuple(map(writer.branch, _conditions(rule.body, run.tracer.roots, lineage))),
-        calls=tuple(writer.call(*pair) for pair in pairwise(lineage) if pair[1].function),
+        calls=tuple(writer.call(*pair) for pair in pairwise(lineage) if _is_named(pair[1])),
         broken=broken.node.span if broken else None,
         gap=gap,
         state=state,
     )
+
+
+def _is_named(step: Step) -> bool:
+    """Whether a step is the body of a function, other than one that only unpacks a tuple."""
+    parameters = step.function.parameters if step.function else None
+    return parameters is not None and not any(isinstance(e.type, TupleType) for e in parameters)
 
 
 def _gap(broken: Conjunct) -> str | None:

@@ -15,7 +15,7 @@ from flowcert_language.interpreter.state import State
 from flowcert_language.interpreter.trace import Application, Step, Tracer
 from flowcert_language.interpreter.values import Constraint, Value
 from flowcert_language.soundness.verdicts import Fault
-from flowcert_language.types import Scalar, is_subtype
+from flowcert_language.types import Scalar, TupleType, is_subtype
 from flowcert_language.walk import descendants
 
 # An endless traversal or an `lp` with no optimum gives no bound, and so no false one.
@@ -56,7 +56,8 @@ def attempt(shape: p.Shape, rule: p.Rule, state: State) -> Attempt:
     try:
         names = (each.name for each in shape.fields)
         fields = dict(zip(names, tracer.rule(rule.body, state.scope), strict=True))
-        results = dict(zip(fields, tracer.roots[-len(fields) :], strict=True))
+        steps = [each for root in tracer.roots for each in _value_steps(root)]
+        results = dict(zip(fields, steps[-len(fields) :], strict=True))
         finding = next(filter(None, map(_broken_traversal, tracer.traversals)), None)
         curr.fields = fields
         finding = finding or _broken_shape(conjuncts(shape, curr, tracer), results, curr)
@@ -68,6 +69,16 @@ def attempt(shape: p.Shape, rule: p.Rule, state: State) -> Attempt:
     finally:
         curr.fields = old
     return Attempt(tracer, fields, finding)
+
+
+def _value_steps(step: Step) -> list[Step]:
+    """The step that gives each value of a tuple, or else the step itself."""
+    if not isinstance(step.node.type, TupleType):
+        return [step]
+    parts = step.children if isinstance(step.node, p.Several) else step.children[-1:]
+    return [each for part in parts for each in _value_steps(part)] or [step] * len(
+        step.node.type.items
+    )
 
 
 def _broken_shape(

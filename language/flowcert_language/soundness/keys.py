@@ -1,6 +1,6 @@
 """What a verdict depends on, apart from where it stands in the text."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from fractions import Fraction
 from functools import cache
 from hashlib import sha256
@@ -24,7 +24,7 @@ def rule_key(program: p.Program, rule: p.Rule) -> str:
     return outline(program.shape, rule).key
 
 
-def outline(*roots: p.Shape | p.Rule) -> Outline:
+def outline(*roots: p.Shape | p.Rule | p.Flow) -> Outline:
     words, spans, seen = [prover_version()], [], dict[int, int]()
     pending: list[object] = list(roots)
     while pending:
@@ -36,10 +36,13 @@ def outline(*roots: p.Shape | p.Rule) -> Outline:
                 pending += part
             case Fraction():
                 words.append(f"{part.numerator:x}/{part.denominator:x}")
+            case p.Rule() if part.transformer:
+                pending.append(replace(part, transformer=""))  # An heir's rule is the same rule.
             case p.Function() if id(part) in seen:
                 words.append(f"@{seen[id(part)]}")
             case _ if is_dataclass(part):
-                seen[id(part)] = len(words)
+                if isinstance(part, p.Function):
+                    seen[id(part)] = len(words)
                 words.append(type(part).__name__)
                 pending += (getattr(part, each.name) for each in fields(part))
             case _:

@@ -65,7 +65,7 @@ def _anything(evaluator: General, name: str, kind: Type, *indices: Term) -> v.Va
         return (v.Segment(_anything(evaluator, name, kind.element, index), index=index),)
     if kind in (Scalar.POLY, Scalar.SYM):
         return v.block(t.unknown(f"<{name}>", *indices, sort=Sort.OTHER))
-    sorts = {Scalar.NEURON: Sort.NEURON, Scalar.NOISE: Sort.NOISE}
+    sorts: dict[Type, Sort] = {Scalar.NEURON: Sort.NEURON, Scalar.NOISE: Sort.NOISE}
     sort = Sort.BOOL if is_subtype(kind, Scalar.CT) else sorts.get(kind, Sort.REAL)
     return t.unknown(f"<{name}>", *indices, sort=sort)
 

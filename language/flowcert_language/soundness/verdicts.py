@@ -61,7 +61,8 @@ class Counterexample:
     def to_json(self, source: Source) -> dict[str, object]:
         def place(span: Span) -> dict[str, object]:
             line, column = source.position(span.start)
-            return {"text": source.excerpt(span), "line": line, "column": column}
+            file = {"path": path} if (path := source.imported_name(span.start)) else {}
+            return {"text": source.excerpt(span), "line": line, "column": column, **file}
 
         return {
             "fault": self.fault.value,

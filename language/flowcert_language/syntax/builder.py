@@ -65,8 +65,19 @@ def if_choice(*parts: Any) -> Node:
     return tree.Choice(Span(opener.start, closer.end), condition, then, otherwise, in_words=True)
 
 
-def call(callee: Token, _: Token, arguments: list[Node], closer: Token) -> Node:
-    return tree.Call(Span(callee.start, closer.end), name(callee), tuple(arguments))
+def let(keyword: Token, *parts: Any) -> Node:
+    *pattern, _, value, _, body = parts
+    names = pattern if len(pattern) == 1 else pattern[1]
+    return tree.Let(Span(keyword.start, body.span.end), tuple(map(name, names)), value, body)
+
+
+def call(callee: Token, *parts: Any) -> Node:
+    return tree.Call(Span(callee.start, parts[-1].end), name(callee), _optional(parts[1]))
+
+
+def _optional(part: list[Any] | Token) -> tuple[Any, ...]:
+    """What a bracket holds. If that is nothing, its closer stands in its place."""
+    return tuple(part) if isinstance(part, list) else ()
 
 
 def juxtaposition(callee: Token, arguments: list[Token]) -> Node:
@@ -90,8 +101,25 @@ def shape(*parts: Any) -> Node:
 
 
 def function(*parts: Any) -> Node:
-    keyword, title, _, parameters, _, _, body, closer = parts
-    return tree.Function(Span(keyword.start, closer.end), name(title), tuple(parameters), body)
+    keyword, title, _, parameters, *_, body, closer = parts
+    return tree.Function(Span(keyword.start, closer.end), name(title), _optional(parameters), body)
+
+
+def import_(keyword: Token, target: Token, closer: Token) -> Node:
+    quoted = target.kind == "PATH"
+    text = target.text[1:-1] if quoted else target.text
+    return tree.Import(Span(keyword.start, closer.end), tree.Name(target.span, text), quoted)
+
+
+def constant(*parts: Any) -> Node:
+    keyword, title, _, body, closer = parts
+    return tree.Constant(Span(keyword.start, closer.end), name(title), body)
+
+
+def operator(*parts: Any) -> Node:
+    keyword, title, _, inputs, _, _, body, closer = parts
+    span = Span(keyword.start, closer.end)
+    return tree.OperatorDeclaration(span, name(title), tuple(map(name, inputs)), body)
 
 
 def rule(head: Token, _: Token, items: list[Node]) -> Node:
@@ -99,10 +127,15 @@ def rule(head: Token, _: Token, items: list[Node]) -> Node:
     return tree.Rule(Span(head.start, body.span.end), name(head), body)
 
 
+def base(_: Token, title: Token) -> Node:
+    return name(title)
+
+
 def transformer(keyword: Token, title: Token, *parts: Any) -> Node:
     operands = parts[0] if isinstance(parts[0], tree.Group) else None
-    rules = tuple(parts[-2]) if isinstance(parts[-2], list) else ()
-    return tree.Transformer(Span(keyword.start, parts[-1].end), name(title), operands, rules)
+    extended = next((each for each in parts if isinstance(each, tree.Name)), None)
+    span = Span(keyword.start, parts[-1].end)
+    return tree.Transformer(span, name(title), operands, extended, _optional(parts[-2]))
 
 
 def flow(keyword: Token, _: Token, arguments: list[Node], closer: Token) -> Node:

@@ -29,6 +29,7 @@ _LOOSEST_FIRST = (
     ("*", "/"),
     (".",),
 )
+_DEFINITIONS = (tree.Function, tree.Constant, tree.OperatorDeclaration)
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -111,7 +112,7 @@ class _Layout:
                 head, end = self._begin(rule, INDENT)
                 self._fit(head, head + 2, end, INDENT)
             self.indents[self._index(node.span.end - 1)] = 0
-        elif isinstance(node, tree.Function) and not self._fits(first, stop, 0):
+        elif isinstance(node, _DEFINITIONS) and not self._fits(first, stop, 0):
             body = self._index(node.body.span.start)
             self._fit(first, first, body, 0)
             self._line(body, stop, INDENT)
@@ -147,7 +148,15 @@ class _Layout:
         if indent > DEEPEST or self._fits(first, stop, indent):
             return
         outer = list(self._outermost(start, stop))
-        if cuts := self._cuts(outer, stop):
+        if lets := self._let_cuts(outer):
+            for begin, end in pairwise([start, *lets, stop]):
+                if begin == start:
+                    self._fit(first, start, end - 1, indent)
+                else:
+                    own = indent if first == start else indent + INDENT
+                    self.indents[begin] = own
+                    self._fit(begin, begin, end - (end != stop), own)
+        elif cuts := self._cuts(outer, stop):
             aligned = first == start and self._tokens[cuts[0] - 1].kind == ","
             self._fit(first, start, cuts[0], indent)
             for cut, end in pairwise([*cuts, stop]):
@@ -160,6 +169,18 @@ class _Layout:
         while at < stop:
             yield at
             at = self._partners.get(at, at) + 1
+
+    def _let_cuts(self, outer: list[int]) -> list[int]:
+        """In a line that starts with `let`, what follows each `in` of the chain."""
+        cuts, depth = list[int](), 0
+        for at in outer:
+            kind = self._tokens[at].kind
+            if not depth and kind != "let":
+                break
+            depth += (kind == "let") - (kind == "in")
+            cuts += [at + 1] if not depth else []
+        has_commas = any(self._tokens[at].kind == "," for at in outer)
+        return [] if has_commas else cuts
 
     def _cuts(self, outer: list[int], stop: int) -> list[int]:
         """Where the new lines start: after the commas, or at the loosest operators."""

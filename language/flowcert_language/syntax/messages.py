@@ -6,8 +6,8 @@ from itertools import takewhile
 
 from flowcert_language.diagnostics import Code, Diagnostic, Fix, Note, error, replacement
 from flowcert_language.source import Span
-from flowcert_language.spelling import quote
-from flowcert_language.syntax.tokens import BRACKETS, CLOSERS, Token
+from flowcert_language.spelling import listing, quote
+from flowcert_language.syntax.tokens import BRACKETS, CLOSERS, STATEMENT_WORDS, Token
 from flowcert_language.syntax.trials import Stack, advance, filler
 
 
@@ -58,7 +58,7 @@ def unexpected(token: Token, previous: Token, stack: Stack) -> Diagnostic:
 def stray(token: Token) -> Diagnostic:
     """The error for a token outside any statement, or one that fits nowhere."""
     if token.kind != "BAD":
-        wanted = "`def Shape as`, `func`, `transformer` or `flow`"
+        wanted = listing(STATEMENT_WORDS, "or")
         return error(Code.SYNTAX, f"Expected {wanted}, not {quote(token.text)}.", token.span)
     shown = f"`{token.text}`"
     if not (token.text.isascii() and token.text.isprintable()) or token.text == "`":

@@ -15,7 +15,7 @@ from flowcert_language.syntax.tokens import STATEMENT_WORDS, Token, lex
 from flowcert_language.syntax.tree import Statement
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Parsed:
     """`mended` are the places of the errors after which the tree is partly a guess."""
 
@@ -26,11 +26,12 @@ class Parsed:
     mended: tuple[Span, ...]
 
 
-def parse(text: str) -> Parsed:
+def parse(text: str, offset: int = 0) -> Parsed:
+    """Spans count from `offset`."""
     if len(text) > MAX_BYTES:
         message = f"A certifier has at most {MAX_BYTES:,} characters, and this has {len(text):,}."
-        return Parsed((), (), (), (error(Code.LIMIT, message, Span(0, 1)),), ())
-    lexed = lex(text)
+        return Parsed((), (), (), (error(Code.LIMIT, message, Span(offset, offset + 1)),), ())
+    lexed = lex(text, offset)
     tokens, statements, errors = lexed.tokens, list[Statement](), list[Diagnostic]()
     starts = [at for at, token in enumerate(tokens) if token.kind in STATEMENT_WORDS]
     if tokens and starts[:1] != [0]:

@@ -68,6 +68,13 @@ class Choice(Node):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
+class Let(Node):
+    names: tuple[Name, ...]
+    value: Node
+    body: Node
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Call(Node):
     name: Name
     arguments: tuple[Node, ...]
@@ -112,6 +119,7 @@ class Rule(Node):
 class Transformer(Node):
     name: Name
     operands: Group | None
+    base: Name | None
     rules: tuple[Rule, ...]
 
 
@@ -120,7 +128,28 @@ class Flow(Node):
     arguments: tuple[Node, ...]
 
 
-Statement = Shape | Function | Transformer | Flow
+@dataclass(frozen=True, eq=False, slots=True)
+class Import(Node):
+    """The name of a bundled certifier or, if `quoted`, a path without its quotes."""
+
+    name: Name
+    quoted: bool
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Constant(Node):
+    name: Name
+    body: Node
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class OperatorDeclaration(Node):
+    name: Name
+    parameters: tuple[Name, ...]
+    body: Node
+
+
+Statement = Shape | Function | Transformer | Flow | Import | Constant | OperatorDeclaration
 # The comparisons are at 2.
 _PRECEDENCE = MappingProxyType({"or": 0, "and": 1, "+": 3, "-": 3, "*": 4, "/": 4})
 

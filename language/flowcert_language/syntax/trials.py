@@ -6,7 +6,7 @@ from flowcert_language.syntax.tables import tables
 
 LONGEST_COMPLETION = 40
 # The first of these that fits always brings a statement nearer to its end.
-_FILLERS = (")", "]", "}", "fi", ":", "then", "else", "->", "=", ";", "NAME", "{", "(")
+_FILLERS = (")", "]", "}", "fi", ":", "then", "else", "in", "->", "=", ";", "NAME", "{", "(")
 
 
 class Stack(NamedTuple):

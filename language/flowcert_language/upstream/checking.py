@@ -17,6 +17,8 @@ def refused_typing(analysis: Analysis) -> Iterator[Finding]:
     for expr in analysis.expressions:
         yield from _lists(expr, written)
         yield from _functions(expr)
+        if isinstance(expr, p.Several):
+            yield expr.span, "has several values only as the plain result of a rule."
     for span, symbol in analysis.references:
         if symbol.kind is Kind.VISITED:
             yield span, f"has no inline `{VISITED}`. Name a function of the visited neuron."
@@ -69,7 +71,7 @@ def _functions(expr: p.Expr) -> Iterator[Finding]:
 
 def _hidden_fields(program: p.Program) -> Iterator[Finding]:
     fields = {field.name: field.type for field in program.shape.fields}
-    for function in program.functions:
+    for function in (f for f in program.functions if program.source.local(f.span) == f.span):
         hiding = {it.name for it in function.parameters if fields.get(it.name, it.type) != it.type}
         for expr in descendants(function.body) if hiding else ():
             if isinstance(expr, p.FieldOf) and expr.name in hiding:

@@ -9,7 +9,7 @@ from flowcert_language.checker.analysis import Analysis
 from flowcert_language.operators import OPERATORS
 from flowcert_language.source import Span
 from flowcert_language.syntax import tree
-from flowcert_language.syntax.tokens import SHAPE, VALUE_ENDS, Token
+from flowcert_language.syntax.tokens import SHAPE, SOFT_KEYWORDS, VALUE_ENDS, Token
 
 Finding = tuple[Span, str]
 
@@ -44,7 +44,7 @@ def _token(token: Token, text: str) -> Iterator[Finding]:
         yield token.span, f"needs exactly one space between the words of `{SHAPE}`."
     elif token.kind == "NUMBER" and not _NUMBER.fullmatch(token.text):
         yield token.span, "needs digits on both sides of a point, as in `0.5` or `1.0e-3`."
-    elif token.text in ("!", "!="):
+    elif token.text in ("!", "!=") or (token.kind in SOFT_KEYWORDS and token.kind != "in"):
         yield token.span, f"does not have `{token.text}`."
 
 
@@ -79,5 +79,7 @@ def _punctuation(analysis: Analysis) -> Iterator[Finding]:
     for token, after in pairwise(tokens):
         if token.kind == after.kind == ";":
             yield after.span, "takes only one `;` here."
-    if len(statements) == 1:
+        elif (token.kind, after.kind) == ("(", ")"):
+            yield Span(token.start, after.end), "has no functions without parameters."
+    if len(statements) == 1 and isinstance(statements[0], tree.Shape):
         yield tokens[0].span, "needs at least one statement after the shape."

@@ -40,7 +40,7 @@ class Cursor:
     @property
     def in_declarations(self) -> bool:
         """Whether the cursor is among the shape's fields or a function's parameters."""
-        declares = isinstance(self.statement, tree.Shape | tree.Function)
+        declares = isinstance(self.statement, tree.Shape | tree.Function | tree.OperatorDeclaration)
         return declares and not any(token.kind in ("=", "{") for token in self.tokens)
 
 
@@ -79,9 +79,7 @@ def reference_at(analysis: Analysis, offset: int) -> Reference | None:
 
 
 def definitions(analysis: Analysis, kind: Kind) -> list[Symbol]:
-    """The program's own symbols of one kind, in the order of the text."""
-    return [
-        symbol
-        for span, symbol in analysis.references
-        if symbol.kind is kind and symbol.span is span
-    ]
+    """The file's own symbols of one kind, in the order of the text, and then the imported."""
+    own = (symbol for span, symbol in analysis.references if symbol.span is span)
+    found = dict.fromkeys((*own, *analysis.symbols.values()))
+    return [symbol for symbol in found if symbol.kind is kind]

@@ -32,10 +32,13 @@ def _action(document: Document, fix: Fix) -> lsp.CodeAction:
 
 def _diagnostic_fixes(server: Server, document: Document, span: Span) -> Iterator[lsp.CodeAction]:
     for diagnostic in server.diagnostics(document):
-        for fix in diagnostic.fixes:
+        for fix in (each for each in diagnostic.fixes if document.is_local(each.span)):
             if _touches(span, diagnostic.span) or _touches(span, fix.span):
                 action = _action(document, fix)
-                action.diagnostics, action.is_preferred = [to_protocol(document, diagnostic)], True
+                action.diagnostics, action.is_preferred = (
+                    [to_protocol(document, diagnostic, server.locate)],
+                    True,
+                )
                 yield action
 
 

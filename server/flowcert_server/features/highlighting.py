@@ -6,7 +6,7 @@ from heapq import merge
 from lsprotocol import types as lsp
 
 from flowcert_language.checker.symbols import Kind, Reference
-from flowcert_language.syntax.tokens import KEYWORDS, SHAPE, Token
+from flowcert_language.syntax.tokens import KEYWORDS, SHAPE, SOFT_KEYWORDS, Token
 from flowcert_server.documents import Document
 from flowcert_server.server import Server
 
@@ -15,14 +15,16 @@ _BY_SYMBOL = {
     Kind.METADATA: "property",
     Kind.FUNCTION: "function",
     Kind.BUILTIN: "function",
+    Kind.CONSTANT: "variable",
     Kind.PARAMETER: "parameter",
+    Kind.LOCAL: "variable",
     Kind.VISITED: "parameter",
     Kind.TRANSFORMER: "class",
     Kind.OPERATOR: "enumMember",
     Kind.WORD: "variable",
     Kind.TYPE: "type",
 }
-_BY_TOKEN = {"NUMBER": "number", "COMMENT": "comment"}
+_BY_TOKEN = {"NUMBER": "number", "COMMENT": "comment", "PATH": "string"}
 TYPES = (*dict.fromkeys(_BY_SYMBOL.values()), *_BY_TOKEN.values(), "keyword")
 MODIFIERS = ("declaration", "defaultLibrary")
 
@@ -38,7 +40,7 @@ def register(server: Server) -> None:
 def _classified(token: Token, reference: Reference | None) -> tuple[str | None, int]:
     """A token's type, and the bits of its modifiers."""
     if reference is None:
-        is_keyword = token.text in KEYWORDS or token.kind == SHAPE
+        is_keyword = token.text in KEYWORDS or token.kind in (SHAPE, *SOFT_KEYWORDS)
         return "keyword" if is_keyword else _BY_TOKEN.get(token.kind), 0
     span, symbol = reference
     return _BY_SYMBOL[symbol.kind], (span == symbol.span) | (symbol.span is None) << 1

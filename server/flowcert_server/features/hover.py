@@ -7,6 +7,8 @@ from flowcert_language.checker.analysis import Analysis
 from flowcert_language.checker.symbols import Kind, Symbol
 from flowcert_language.operators import OPERATORS, Operator
 from flowcert_language.source import Span
+from flowcert_language.syntax import tree
+from flowcert_language.syntax.parser import Parsed
 from flowcert_language.types import Scalar
 from flowcert_server import markdown
 from flowcert_server.documents import Document
@@ -43,6 +45,8 @@ def signature(symbol: Symbol) -> str:
         case Kind.FUNCTION:
             result = f": {symbol.type}" if symbol.type else ""
             return f"func {symbol.name}({', '.join(map(declaration, symbol.parameters))}){result}"
+        case Kind.CONSTANT:
+            return f"const {declaration(symbol)}"
         case Kind.TRANSFORMER:
             return f"transformer {symbol.name}"
         case Kind.BUILTIN:
@@ -60,6 +64,9 @@ def meaning(analysis: Analysis, symbol: Symbol) -> str:
     match symbol.kind:
         case Kind.FUNCTION | Kind.TRANSFORMER if symbol.span:
             return markdown.plain(_comment_above(analysis, symbol.span))
+        case Kind.CONSTANT if symbol.span:
+            comment = markdown.plain(_comment_above(analysis, symbol.span))
+            return f"{_value(analysis, symbol.span)}\n\n{comment}".strip()
         case Kind.FIELD:
             return "A field of the shape, which every neuron has."
         case Kind.BUILTIN:
@@ -85,9 +92,22 @@ def _operator(operator: Operator) -> str:
     return f"{markdown.code(operator.fact)}\n\n{job}"
 
 
+def _parsed(analysis: Analysis, name: Span) -> Parsed:
+    """The file that holds a definition."""
+    start = analysis.source.file(name.start).start
+    files = (each.parsed for each in analysis.imports if each.context.source.start == start)
+    return next(files, analysis.parsed)
+
+
+def _value(analysis: Analysis, name: Span) -> str:
+    statements = _parsed(analysis, name).statements
+    node = next(s for s in statements if isinstance(s, tree.Constant) and s.name.span == name)
+    return f"It is {markdown.code(analysis.source.excerpt(node.body.span))}, unless it is set."
+
+
 def _comment_above(analysis: Analysis, name: Span) -> str:
     """The comment lines that stand right above a definition."""
-    source, comments = analysis.source, analysis.parsed.comments
+    source, comments = analysis.source.file(name.start), _parsed(analysis, name).comments
     line, lines = source.position(name.start)[0], []
     for comment in reversed(comments[: bisect_left(comments, name.start, key=lambda c: c.start)]):
         line -= 1

@@ -15,6 +15,12 @@ from flowcert_server.features.cursor import definitions
 from flowcert_server.features.hover import signature
 from flowcert_server.server import Server
 
+_PLAIN: dict[type, lsp.SymbolKind] = {
+    tree.Import: lsp.SymbolKind.Module,
+    tree.Constant: lsp.SymbolKind.Constant,
+    tree.OperatorDeclaration: lsp.SymbolKind.Operator,
+}
+
 
 def register(server: Server) -> None:
     @server.feature(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
@@ -33,7 +39,9 @@ def result_types(document: Document) -> Iterator[lsp.InlayHint]:
     results = {each.span: each.type for each in definitions(analysis, Kind.FUNCTION)}
     for node in analysis.parsed.statements:
         if isinstance(node, tree.Function) and (result := results.get(node.name.span)):
-            at = bisect_left(tokens, node.parameters[-1].span.end, key=lambda token: token.start)
+            last = (node.name, *node.parameters)[-1]
+            at = bisect_left(tokens, last.span.end, key=lambda token: token.start)
+            at += not node.parameters
             if at < len(tokens) and tokens[at].kind == ")":
                 position = document.position(tokens[at].end)
                 yield lsp.InlayHint(position, f": {result}", lsp.InlayHintKind.Type)
@@ -73,6 +81,8 @@ def _symbols(document: Document) -> Iterator[lsp.DocumentSymbol]:
         elif isinstance(node, tree.Transformer) and node.name.text:
             rules = [rule(each) for each in node.rules]
             yield entry(node.name.text, lsp.SymbolKind.Class, node, node.name.span, children=rules)
+        elif type(node) in _PLAIN and node.name.text:
+            yield entry(node.name.text, _PLAIN[type(node)], node, node.name.span)
         elif symbol := functions.get(node.name.span):
             detail = signature(symbol).removeprefix(f"func {symbol.name}")
             yield entry(symbol.name, lsp.SymbolKind.Function, node, node.name.span, detail)

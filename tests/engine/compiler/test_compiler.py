@@ -70,7 +70,7 @@ def test_only_traversals_that_mirror_each_other_are_paired():
 def saved(tmp_path):
     (path := tmp_path / "mine.cf").write_text(text := interval(f"// {tmp_path}"))
     load_certifier(path)
-    return path, cache.entry_path(text)
+    return path, cache.entry_path(text, path)
 
 
 def test_a_stored_program_runs_as_a_fresh_one(saved):

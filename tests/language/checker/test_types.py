@@ -100,8 +100,6 @@ def test_operators_refuse_what_has_no_meaning():
         //                                       ^ type-mismatch: `!` needs a `Bool`
         func j(Neuron n) = [n, eps];
         //                     ^^^ type-mismatch
-        func k(Neuron n) = (1, 2);
-        //                 ^^^^^^ type-mismatch: only be the result of a rule
     """)
 
 

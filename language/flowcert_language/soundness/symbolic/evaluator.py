@@ -14,7 +14,7 @@ from flowcert_language.soundness.symbolic.spellings import CALLER, WITHIN, Spell
 from flowcert_language.soundness.symbolic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term
 from flowcert_language.soundness.symbolic.values import Items, Linear, Segment, Value
 from flowcert_language.source import Span
-from flowcert_language.types import Scalar, Type, element_of
+from flowcert_language.types import Scalar, TupleType, Type, element_of
 
 CURR = t.unknown("curr", sort=Sort.NEURON)
 NOISY = (Scalar.SYM, Scalar.NOISE)
@@ -115,10 +115,7 @@ class Evaluator(ABC):
             case p.FieldOf() | p.MetadataOf():
                 return self._read(node, self.evaluate(node.target, scope), scope)
             case p.Call():
-                arguments = [self.evaluate(each, scope) for each in node.arguments]
-                spellings = scope.spell_arguments(node.function, node.arguments)
-                spellings[CALLER] = scope.spell(node)
-                return self._call(node.function, arguments, spellings, scope)
+                return self.evaluate(node.function.body, self._called(node, scope))
             case p.Conditional():
                 return self._conditional(node, scope)
             case p.Primitive():
@@ -137,6 +134,10 @@ class Evaluator(ABC):
                 return self._free(node, scope)
             case p.ListOf():
                 return tuple(Segment(self.evaluate(each, scope)) for each in node.items)
+            case p.Several():
+                return tuple(map(Segment, self._spliced(node.items, scope)))
+            case p.Item():
+                return v.items(self.evaluate(node.target, scope))[node.position].element
             case p.Map():
                 return self._map(node, scope)
             case p.MapList():
@@ -152,6 +153,32 @@ class Evaluator(ABC):
                 return self._optimum(node, scope)
         raise TypeError(f"no symbolic form for {type(node).__name__}")
 
+    def _spliced(self, nodes: Sequence[p.Expr], scope: Scope) -> list[Value]:
+        """A tuple is held as a literal list."""
+        values: list[Value] = []
+        for node in nodes:
+            value, several = self.evaluate(node, scope), isinstance(node.type, TupleType)
+            values += [each.element for each in v.items(value)] if several else [value]
+        return values
+
+    def _called(self, node: p.Call, scope: Scope) -> Scope:
+        arguments = [self.evaluate(each, scope) for each in node.arguments]
+        spellings = scope.spell_arguments(node.function, node.arguments)
+        spellings[CALLER] = scope.spell(node)
+        return self._entered(node.function, arguments, spellings, scope)
+
+    def _entered(
+        self,
+        function: p.Function,
+        arguments: list[Value],
+        spellings: Mapping[str, Spelling],
+        scope: Scope,
+    ) -> Scope:
+        self._check_time()
+        names = (each.name for each in function.parameters)
+        variables = dict(zip(names, arguments, strict=True))
+        return Scope(variables, scope.guard, scope.indices, scope.fields, spellings)
+
     def _call(
         self,
         function: p.Function,
@@ -159,12 +186,7 @@ class Evaluator(ABC):
         spellings: Mapping[str, Spelling],
         scope: Scope,
     ) -> Value:
-        self._check_time()
-        names = (each.name for each in function.parameters)
-        variables = dict(zip(names, arguments, strict=True))
-        return self.evaluate(
-            function.body, Scope(variables, scope.guard, scope.indices, scope.fields, spellings)
-        )
+        return self.evaluate(function.body, self._entered(function, arguments, spellings, scope))
 
     def callback(self, host: p.Expr, callback: p.Callback, scope: Scope) -> Function:
         fixed = [self.evaluate(each, scope) for each in callback.fixed]
@@ -374,8 +396,17 @@ class Evaluator(ABC):
                 if taken != FALSE:
                     self.run(branch, scope.where(taken))
             return
-        results = (self.evaluate(each, scope) for each in body.items)
-        fields = dict(zip(self.field_types, results, strict=True))
+        match body.items:
+            case (p.Call(type=TupleType(), function=p.Function(body=inner)) as call,):
+                self.run(p.Values(inner.span, (inner,)), self._called(call, scope))
+            case (p.Conditional(type=TupleType()) as choice,):
+                sides = (p.Values(each.span, (each,)) for each in (choice.then, choice.otherwise))
+                self.run(p.Branch(choice.span, choice.condition, *sides), scope)
+            case _:
+                self._require_shape(self._spliced(body.items, scope), scope)
+
+    def _require_shape(self, values: list[Value], scope: Scope) -> None:
+        fields = dict(zip(self.field_types, values, strict=True))
         formulas = self.conjuncts(Scope({"curr": CURR}, scope.guard, fields=fields))
         for node, formula in zip(self.shape.conjuncts, formulas, strict=True):
             self.require(Claim.CONJUNCT, node.span, scope, formula)

@@ -127,6 +127,9 @@ def over(value: Value, divisor: Term) -> Value:
 
 
 def either(condition: Term, then: Value, otherwise: Value) -> Value:
+    if isinstance(then, tuple) and isinstance(otherwise, tuple):  # Tuples, and never lists.
+        pairs = zip(then, otherwise, strict=True)
+        return tuple(Segment(either(condition, a.element, b.element)) for a, b in pairs)
     if isinstance(then, Term) and isinstance(otherwise, Term) and then.sort is otherwise.sort:
         return choose(condition, then, otherwise)
     return _combine(lambda a, b: choose(condition, a, b), linear(then), linear(otherwise))
