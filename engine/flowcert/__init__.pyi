@@ -5,6 +5,7 @@ from flowcert.batches import Radii as Radii
 from flowcert.batches import Robustness as Robustness
 from flowcert.batches import certify_data as certify_data
 from flowcert.batches import certify_instances as certify_instances
+from flowcert.batches import load_results as load_results
 from flowcert.batches import radius as radius
 from flowcert.certifying import OutputBounds as OutputBounds
 from flowcert.certifying import Result as Result
@@ -17,7 +18,9 @@ from flowcert.checking import RuleVerdict as RuleVerdict
 from flowcert.checking import check as check
 from flowcert.checking import check_all as check_all
 from flowcert.comparing import Comparison as Comparison
+from flowcert.comparing import Standings as Standings
 from flowcert.comparing import compare as compare
+from flowcert.comparing import compare_instances as compare_instances
 from flowcert.limits import Step as Step
 from flowcert.preconditions import Cover as Cover
 from flowcert.preconditions import Derivation as Derivation

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from flowcert_language.constants import NO_CONSTANTS, Constants
 from flowcert_language.errors import InputError, ProgramError
@@ -33,6 +33,9 @@ File = str | os.PathLike[str]
 CertifierLike = File | CertifierText
 Number = str | float | Fraction
 Numbers = Number | Sequence[Number]
+Texts = str | Sequence[str]
+# A file, a folder of images, an array, a DataFrame, or a mapping from names to columns.
+TableLike = Any
 
 
 def optional_path(file: File | None) -> Path | None:
@@ -89,3 +92,11 @@ def placing_faults(certifier: CertifierLike) -> Iterator[None]:
 def positive_seconds(timeout: float | None) -> None:
     if timeout is not None and not timeout > 0:
         raise InputError(f"--timeout is {timeout:g}. Give a number of seconds above 0.")
+
+
+def source(table: TableLike) -> TableLike:
+    return Path(table) if isinstance(table, str | os.PathLike) else table
+
+
+def texts(given: Texts | None) -> tuple[str, ...]:
+    return () if given is None else (given,) if isinstance(given, str) else tuple(given)

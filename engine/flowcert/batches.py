@@ -1,7 +1,5 @@
 """Data sets and lists of instances. Each sample or instance has a hard time limit of its own."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -12,31 +10,37 @@ from flowcert.arguments import (
     File,
     Number,
     Numbers,
+    TableLike,
     load_certifier,
-    optional_path,
     positive_seconds,
+    source,
 )
 from flowcert.defaults import SAMPLE_SECONDS
 from flowcert.jobs import job
 from flowcert.limits import Progress, shares, silent
 from flowcert_engine.batch import instances as lists
+from flowcert_engine.batch import journal, robustness
 from flowcert_engine.batch import radius as radii
-from flowcert_engine.batch import robustness
 from flowcert_engine.batch.samples import DataSet
-from flowcert_engine.data.amounts import number
+from flowcert_engine.data.amounts import Vary, amount, number, numbers
+from flowcert_engine.network.source import as_model
 from flowcert_engine.reports.batches import instances_report, radii_report, robustness_report
 from flowcert_engine.reports.model import Report
-from flowcert_engine.typography import plain_signs
 from flowcert_language.errors import InputError
 from flowcert_language.library import DEFAULT_CERTIFIER
+
+NORMS = {"inf": None, "2": 2, "1": 1}
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Robustness(Answer, robustness.Robustness):
+    """`required` is the share of the samples that had to be certified."""
+
     epsilon: Fraction
+    required: Fraction | None = None
 
     def report(self, detailed: bool = False) -> Report:
-        return robustness_report(self, self.epsilon)
+        return robustness_report(self, self.epsilon, self.required)
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,58 +60,84 @@ class InstanceResults(Answer, lists.InstanceResults):
 @job
 def certify_data(
     model: File,
-    data: File,
+    data: TableLike,
     *,
-    epsilon: Number,
+    epsilon: Number | None = None,
+    require_certified: Number | None = None,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
-    labels: File | None = None,
+    labels: TableLike | None = None,
     label_column: str | None = None,
     range: Numbers | None = None,
     mean: Numbers | None = None,
     std: Numbers | None = None,
     limit: int | None = None,
+    vary: Vary | None = None,
+    tolerance: Number | None = None,
+    norm: Number = "inf",
+    head: str | None = None,
     single_pass: bool = False,
     timeout: float = SAMPLE_SECONDS,
     progress: Progress = silent,
 ) -> Robustness:
-    """Whether each sample keeps its label within `epsilon`. `timeout` is for one sample."""
+    """Whether each sample keeps its label, or its output to a `tolerance`, as its inputs move.
+
+    They all move by `epsilon`, or those that `vary` names by their amounts. `timeout` is for one
+    sample.
+    """
     positive_seconds(timeout)
-    samples = _data_set(data, labels, label_column, range, mean, std, limit)
-    distance = number("--epsilon", epsilon)
+    samples = _data_set(
+        data, labels, label_column, range, mean, std, limit, vary, tolerance, norm, head
+    )
+    if (epsilon is None) == (vary is None):
+        raise InputError(
+            "Give either --epsilon E, which moves every input, or --vary, which moves those named."
+        )
+    distance = number("--epsilon", 1 if epsilon is None else epsilon)
+    required = (
+        None if require_certified is None else amount("--require-certified", require_certified).size
+    )
+    if required is not None and required > 1:
+        raise InputError(f"--require-certified has {require_certified}. Write it as 95% or 0.95.")
     found = robustness.certify_data_set(
         load_certifier(certifier),
-        Path(model),
+        as_model(model),
         samples,
         distance,
         single_pass=single_pass,
         timeout=timeout,
         progress=shares(progress, "Samples"),
     )
-    return Robustness.of(found, epsilon=distance)
+    return Robustness.of(found, epsilon=distance, required=required)
 
 
 @job
 def radius(
     model: File,
-    data: File,
+    data: TableLike,
     *,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
-    labels: File | None = None,
+    labels: TableLike | None = None,
     label_column: str | None = None,
     range: Numbers | None = None,
     mean: Numbers | None = None,
     std: Numbers | None = None,
     limit: int | None = None,
+    vary: Vary | None = None,
+    tolerance: Number | None = None,
+    norm: Number = "inf",
+    head: str | None = None,
     single_pass: bool = False,
     timeout: float = SAMPLE_SECONDS,
     progress: Progress = silent,
 ) -> Radii:
-    """The largest certified epsilon of each sample. `timeout` is for one sample."""
+    """Each sample's largest certified epsilon, or multiple of `vary`. `timeout` is for one."""
     positive_seconds(timeout)
-    samples = _data_set(data, labels, label_column, range, mean, std, limit)
+    samples = _data_set(
+        data, labels, label_column, range, mean, std, limit, vary, tolerance, norm, head
+    )
     found = radii.find_radii(
         load_certifier(certifier),
-        Path(model),
+        as_model(model),
         samples,
         single_pass=single_pass,
         timeout=timeout,
@@ -129,44 +159,59 @@ def certify_instances(
 ) -> InstanceResults:
     """Run a VNN-COMP list, keeping and resuming its `results`. `timeout` caps the list's limits."""
     positive_seconds(timeout)
-    journal = Path(results or f"{Path(instances).stem}.results.jsonl")
+    path = results_path(instances, results)
     found = lists.run_instances(
         load_certifier(certifier),
         Path(instances),
-        journal,
+        path,
         single_pass=single_pass,
         timeout=timeout,
         scheduler=scheduler,
         progress=shares(progress, "Instances"),
     )
-    return InstanceResults.of(found, results=journal)
+    return InstanceResults.of(found, results=path)
+
+
+@job
+def load_results(path: File) -> list[journal.InstanceResult]:
+    """Every result that runs of instance lists have stored in a file, of any release."""
+    return journal.load_results(Path(path))
+
+
+def results_path(instances: File, results: File | None) -> Path:
+    return Path(results or f"{Path(instances).stem}.results.jsonl")
 
 
 def _data_set(
-    data: File,
-    labels: File | None,
+    data: TableLike,
+    labels: TableLike | None,
     label_column: str | None,
     valid_range: Numbers | None,
     mean: Numbers | None,
     std: Numbers | None,
     limit: int | None,
+    vary: Vary | None,
+    tolerance: Number | None,
+    norm: Number,
+    head: str | None,
 ) -> DataSet:
-    ends = () if valid_range is None else _numbers("--range", valid_range)
+    ends = () if valid_range is None else numbers("--range", valid_range)
     if len(ends) not in (0, 2):
         raise InputError(f"--range has {valid_range!r}. Give its two ends, as in 0,1.")
+    if limit is not None and limit < 1:
+        raise InputError(f"--limit is {limit}. Give a number of samples from 1.")
+    if (power := str(norm).lower().removeprefix("l").removesuffix(".0")) not in NORMS:
+        raise InputError(f"--norm has {norm!r}. Give inf, 2 or 1.")
     return DataSet(
-        Path(data),
-        optional_path(labels),
+        source(data),
+        source(labels),
         label_column,
         (ends[0], ends[1]) if ends else None,
-        _numbers("--mean", 0 if mean is None else mean),
-        _numbers("--std", 1 if std is None else std),
+        numbers("--mean", 0 if mean is None else mean),
+        numbers("--std", 1 if std is None else std),
         limit,
+        vary,
+        None if tolerance is None else amount("--tolerance", tolerance),
+        head,
+        NORMS[power],
     )
-
-
-def _numbers(option: str, given: Numbers) -> tuple[Fraction, ...]:
-    if isinstance(given, str):
-        given = re.split(r"\s*,\s*|\s+", plain_signs(given).strip("[]() "))
-    parts = given if isinstance(given, Iterable) else [given]
-    return tuple(number(option, part) for part in parts)

@@ -9,14 +9,27 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from flowcert.answers import Answer
-from flowcert.arguments import CertifierLike, CertifierText, File, load_certifier, positive_seconds
+from flowcert.arguments import (
+    CertifierLike,
+    CertifierText,
+    File,
+    TableLike,
+    Texts,
+    load_certifier,
+    optional_path,
+    positive_seconds,
+    source,
+    texts,
+)
 from flowcert.defaults import SEARCH_SECONDS
 from flowcert.jobs import job
 from flowcert.limits import Progress, Step, seconds_left, silent, within
 from flowcert_engine.batch.competition import result_text
-from flowcert_engine.properties.property import Tensor
+from flowcert_engine.data.terms import Statement, Terms
+from flowcert_engine.properties.property import Property, Tensor
 from flowcert_engine.reports.bounds import bounds_report, detailed_bounds
 from flowcert_engine.reports.model import Report
 from flowcert_engine.reports.verdicts import detailed_verdict, verdict_report
@@ -26,6 +39,9 @@ from flowcert_language.errors import InputError
 from flowcert_language.files import refuse_overwriting, write_atomically
 from flowcert_language.library import DEFAULT_CERTIFIER
 from flowcert_language.workers import WorkerCrashed, WorkerTimeout, available_cores
+
+if TYPE_CHECKING:
+    from flowcert_engine.network.graph import Network
 
 INPUT_SUFFIXES = (".cf", ".onnx", ".data", ".vnnlib", ".gz")
 
@@ -48,13 +64,20 @@ class Result(Answer, results.Result):
     input_shape: tuple[int, ...] = ()
     tensors: tuple[Tensor, ...] = ()
     bounds: OutputBounds | None = None
+    statement: Statement | None = None
+
+    @property
+    def named_counterexample(self) -> dict[str, object] | None:
+        """Its inputs by name, where the question was asked in names."""
+        found = self.counterexample
+        return self.statement.named_inputs(found.input) if found and self.statement else None
 
     def report(self, detailed: bool = False, previous: "Result | None" = None) -> Report:
         if not detailed:
-            return verdict_report(self)
+            return verdict_report(self, self.statement)
         before = None if previous is None else previous.bounds
         outputs = None if self.bounds is None else self.bounds.report(True, before)
-        return detailed_verdict(self, self.input_shape, outputs, previous)
+        return detailed_verdict(self, self.input_shape, outputs, previous, self.statement)
 
 
 @job
@@ -81,9 +104,16 @@ def bounds(
 @job
 def certify(
     model: File,
-    property: File,
+    property: File | None = None,
     *,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
+    domain: TableLike | None = None,
+    where: Texts = (),
+    post: Texts = (),
+    names: Texts | None = None,
+    label_column: str | None = None,
+    head: str | None = None,
+    save_property: File | None = None,
     single_pass: bool = False,
     with_bounds: bool = False,
     timeout: float | None = SEARCH_SECONDS,
@@ -91,12 +121,35 @@ def certify(
 ) -> Result:
     """Decide a property of a model. `single_pass` makes no attack and splits nothing.
 
+    In place of a `property` file, the ranges of the `domain` table and the conditions in `where`
+    give the region, and `post` says what must hold there.
     `with_bounds` adds the output bounds, from one more pass. The time limit covers loading.
     """
     positive_seconds(timeout)
-    return _decide(
-        _Question(certifier, model, property, single_pass, with_bounds), timeout, progress
+    terms = Terms(
+        optional_path(property),
+        source(domain),
+        texts(where),
+        texts(post),
+        _names(names),
+        label_column,
+        head,
     )
+    if property is None and domain is None and not terms.where:
+        raise InputError("Nothing gives the region. Add a PROPERTY, --domain FILE or --where.")
+    saved = optional_path(save_property)
+    if saved and saved.suffix.lower() != ".vnnlib":
+        raise InputError(f"--save-property writes VNN-LIB. End {saved} in .vnnlib.")
+    question = _Question(certifier, model, terms, single_pass, with_bounds, saved)
+    return _decide(question, timeout, progress)
+
+
+def _names(names: Texts | None) -> list[str] | None:
+    if not isinstance(names, str):
+        return None if names is None else list(map(str, names))
+    from flowcert_engine.preconditions.inputs import read_names
+
+    return read_names(names)
 
 
 @job
@@ -119,7 +172,7 @@ def compete(
     refuse_overwriting(path, [Path(str(each)) for each in (certifier, model, property)])
     # An earlier instance's answer must not outlive an error or a kill in this one.
     write_atomically(path, b"unknown\n")
-    found = _decide(_Question(certifier, model, property), timeout, progress)
+    found = _decide(_Question(certifier, model, Terms(Path(property))), timeout, progress)
     write_atomically(path, result_text(found, found.tensors).encode())
     return found
 
@@ -128,9 +181,10 @@ def compete(
 class _Question:
     certifier: CertifierLike
     model: File
-    property: File
+    terms: Terms
     single_pass: bool = False
     with_bounds: bool = False
+    saved: Path | None = None
 
 
 def _decide(question: _Question, timeout: float | None, progress: Progress) -> Result:
@@ -143,6 +197,21 @@ def _decide(question: _Question, timeout: float | None, progress: Progress) -> R
         verdict = Verdict.UNKNOWN
         reason = f"The run was cut short: {crash}. Check that the machine has memory to spare."
     return Result(verdict, time.monotonic() - start, reason)
+
+
+def _stated(question: _Question, network: "Network") -> tuple[Property, Statement | None]:
+    """It is saved before the search, so that a time-out does not cost the file."""
+    from flowcert_engine.properties.vnnlib import load_property
+
+    terms = question.terms
+    if terms.property and not terms.is_typed() and not question.saved:
+        return load_property(terms.property), None  # Without loading the parser of conditions.
+    from flowcert_engine.data.domain import read_property, save_property
+
+    property, statement = read_property(terms, network)
+    if question.saved:
+        save_property(question.saved, property, statement)
+    return property, statement
 
 
 def _search(question: _Question, start: float, deadline: float, progress: Progress) -> Result:
@@ -158,11 +227,11 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
             else start_loading(os.fspath(certifier), prover)
         )
         from flowcert_engine.network.load import load_network
-        from flowcert_engine.properties.vnnlib import load_property
         from flowcert_engine.search.bounds import output_bounds
         from flowcert_engine.search.verifier import Verifier, runner
 
-        network, property = load_network(model), load_property(Path(question.property))
+        network = load_network(model)
+        property, statement = _stated(question, network)
         verifier = Verifier(ready(), network, runner(model))
         verifier.prove(property, prover)
     progress(Step("Bounding"))
@@ -178,6 +247,8 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
         replace(found, seconds=time.monotonic() - start),
         input_shape=network.input_shape,
         tensors=property.tensors,
+        statement=statement,
+        written=(question.saved,) if question.saved else (),
     )
     # After a time-out in the first pass, another pass would take as long again.
     if question.with_bounds and (found.margins or found.verdict is not Verdict.TIMEOUT):

@@ -1,19 +1,32 @@
-"""Several certifiers on one problem."""
+"""Several certifiers on one problem, or on a list of instances."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from flowcert_engine.batch.standings import Standing, by_instance, cactus_plot, standings, to_csv
+
 from flowcert.answers import Answer, with_files
-from flowcert.arguments import CertifierLike, CertifierText, File, load_certifier, placing_faults
+from flowcert.arguments import (
+    CertifierLike,
+    CertifierText,
+    File,
+    load_certifier,
+    placing_faults,
+    positive_seconds,
+)
+from flowcert.batches import results_path
 from flowcert.jobs import job
-from flowcert.limits import Progress, Step, silent
+from flowcert.limits import Progress, Step, shares, silent
+from flowcert_engine.batch import instances as lists
+from flowcert_engine.batch.instance_list import files_of, read_instances
 from flowcert_engine.comparison import CertifierPass, measure, plot_comparison
 from flowcert_engine.figures import picture_format
 from flowcert_engine.properties.vnnlib import load_property
-from flowcert_engine.reports.comparisons import comparison_report
+from flowcert_engine.reports.comparisons import comparison_report, standings_report
 from flowcert_engine.reports.model import Report
+from flowcert_language.errors import InputError
 from flowcert_language.files import refuse_overwriting
 
 
@@ -23,6 +36,17 @@ class Comparison(Answer):
 
     def report(self, detailed: bool = False) -> Report:
         return comparison_report(self.entries, detailed)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Standings(Answer, lists.InstanceResults):
+    """`entries` has, for each instance in turn, a result for each of the `certifiers`."""
+
+    certifiers: tuple[Standing, ...]
+    results: Path
+
+    def report(self, detailed: bool = False) -> Report:
+        return standings_report(self, self.certifiers, self.results, detailed)
 
 
 @job
@@ -40,7 +64,7 @@ def compare(
         refuse_overwriting(Path(plot), [Path(str(each)) for each in (model, property, *certifiers)])
     loaded, entries = load_property(Path(property)), list[CertifierPass]()
     for certifier in certifiers:
-        name = certifier.name if isinstance(certifier, CertifierText) else os.fspath(certifier)
+        name = _name(certifier)
         progress(Step(name, len(entries) / len(certifiers)))
         with placing_faults(certifier):
             entries.append(measure(name, load_certifier(certifier), Path(model), loaded))
@@ -49,3 +73,53 @@ def compare(
         return found
     path = Path(plot)
     return with_files(found, [(path, lambda: plot_comparison(entries, picture_format(path)))])
+
+
+@job
+def compare_instances(
+    certifiers: Sequence[CertifierLike],
+    instances: File,
+    *,
+    results: File | None = None,
+    csv: File | None = None,
+    plot: File | None = None,
+    scheduler: str | None = None,
+    single_pass: bool = False,
+    timeout: float | None = None,
+    progress: Progress = silent,
+) -> Standings:
+    """Run a VNN-COMP list with each certifier, keeping and resuming `results`.
+
+    `csv` gets a row for each result, and `plot` a cactus plot.
+    """
+    positive_seconds(timeout)
+    names, path = list(map(_name, certifiers)), results_path(instances, results)
+    if not names or len(set(names)) < len(names):
+        raise InputError("A comparison needs certifiers with distinct names. Name each one once.")
+    format = picture_format(Path(plot)) if plot else ""
+    saved = [Path(each) for each in (csv, plot) if each]
+    if len({each.resolve() for each in (path, *saved)}) <= len(saved):
+        raise InputError("--results, --csv and --plot name the same file. Give each its own.")
+    for each in saved:
+        refuse_overwriting(each, [Path(instances), *files_of(read_instances(Path(instances)))])
+    loaded = []
+    for name, certifier in zip(names, certifiers, strict=True):
+        with placing_faults(certifier):
+            loaded.append(replace(load_certifier(certifier), name=name))
+    found = lists.run_instances(
+        loaded,
+        Path(instances),
+        path,
+        single_pass=single_pass,
+        timeout=timeout,
+        scheduler=scheduler,
+        progress=shares(progress, "Instances"),
+    )
+    table = standings(by_instance(found.entries, len(loaded)))
+    files = (csv, lambda: to_csv(found.entries)), (plot, lambda: cactus_plot(table, format))
+    answer = Standings.of(found, certifiers=table, results=path)
+    return with_files(answer, [(Path(file), content) for file, content in files if file])
+
+
+def _name(certifier: CertifierLike) -> str:
+    return certifier.name if isinstance(certifier, CertifierText) else os.fspath(certifier)

@@ -17,7 +17,7 @@ class PlainCommand(TyperCommand):
                 [
                     (name, each.help or MEANINGS[name])
                     for each in self._arguments()
-                    for name in (word.strip("[]") for word in str(each.metavar).split())
+                    for name in (word.strip("[].") for word in str(each.metavar).split())
                 ]
             )
         options = (each for each in self.get_params(ctx) if not isinstance(each, TyperArgument))

@@ -57,11 +57,12 @@ class Reading:
     """How a data set was taken. `moves` has the amount of each input that varies by name."""
 
     columns: Columns | None
-    names: tuple[str, ...] | None
+    names: tuple[str, ...]
     moves: dict[str, str]
-    categories: dict[str, tuple[int, ...]]
+    categories: dict[str, tuple[Label, ...]]
     tolerance: str | None
     norm: int | None
+    normalised: bool
     files: tuple[str, ...]
 
 
@@ -150,11 +151,12 @@ class Samples:
         moves = {x: str(s or "any") for x, s in zip(names, steps, strict=True) if s != Amount(ZERO)}
         self.reading = Reading(
             self._table.columns,
-            self._table.names,
+            names,
             {} if data.vary is None else moves,
-            {names[i]: tuple(values) for i, values in self._categories.items()},
+            {names[i]: network.categories.get(i, x) for i, x in self._categories.items()},
             str(data.tolerance) if data.tolerance else None,
             data.norm,
+            any(mean) or set(std) != {ONE},
             self._table.files[: data.limit],
         )
 

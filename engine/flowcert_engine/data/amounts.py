@@ -1,7 +1,7 @@
 """Numbers as options give them: `0.03`, `2/255`, `5%`, and `bmi=1,bp=5%`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -36,6 +36,13 @@ def number(option: str, given: object) -> Fraction:
     if not match or not (divisor := Fraction(match[2] or 1)):
         raise InputError(f"{option} has {text[:40]!r}. Write a number as in 0.03 or 2/255.")
     return Fraction(match[1]) / divisor
+
+
+def numbers(option: str, given: object) -> tuple[Fraction, ...]:
+    if isinstance(given, str):
+        given = re.split(r"\s*,\s*|\s+", plain_signs(given).strip("[]() "))
+    parts = given if isinstance(given, Iterable) else [given]
+    return tuple(number(option, part) for part in parts)
 
 
 def amount(option: str, given: object) -> Amount:

@@ -9,16 +9,18 @@ from pathlib import Path
 from flowcert_engine.data.categories import encoded_categories, enumerated, split_by_category
 from flowcert_engine.data.columns import Columns
 from flowcert_engine.data.schema import Schema
-from flowcert_engine.data.tables import Source, Table, read_table
+from flowcert_engine.data.tables import Table, read_table
+from flowcert_engine.data.terms import Statement, Terms
 from flowcert_engine.network.graph import Network
-from flowcert_engine.properties.classes import vocabulary_of
+from flowcert_engine.network.signature import Final
+from flowcert_engine.properties.classes import heads_of, vocabulary_of
 from flowcert_engine.properties.condition import Clauses, Condition, conjunction
 from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.implied import has_no_input
 from flowcert_engine.properties.narrowing import Part, narrowed
 from flowcert_engine.properties.property import Box, Property, Region
 from flowcert_engine.properties.typed import parse_condition
-from flowcert_engine.properties.vnnlib import load_property
+from flowcert_engine.properties.vnnlib import PROPERTY_BYTES, load_property
 from flowcert_engine.properties.vocabulary import (
     Vocabulary,
     pattern_of,
@@ -26,21 +28,12 @@ from flowcert_engine.properties.vocabulary import (
     position_of,
     unknown_name,
 )
+from flowcert_engine.properties.write import to_vnnlib
 from flowcert_language.errors import InputError
+from flowcert_language.files import read_bytes, write_atomically
 from flowcert_language.spelling import quote
 
-
-@dataclass(frozen=True, eq=False)
-class Terms:
-    """What the user gave. The region is that of the `property` file or of the `domain` table."""
-
-    property: Path | None = None
-    domain: Source | None = None
-    where: Sequence[str] = ()
-    post: Sequence[str] = ()
-    names: Sequence[str] | None = None
-    label_column: str | None = None
-    head: str | None = None
+SAVED = "Saved by `flowcert certify`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +48,56 @@ class Domain:
     categories: dict[int, tuple[int, ...]]
     columns: Columns | None = None
     where: str = ""
+
+
+def read_property(
+    terms: Terms, network: Network, needs_post: bool = True
+) -> tuple[Property, Statement | None]:
+    """A property file that stands alone has no statement."""
+    if terms.property is not None and not terms.is_typed():
+        return load_property(terms.property), None
+    domain = read_domain(terms, network)
+    is_asked = terms.post or (needs_post and terms.property is None)
+    post = read_postcondition(terms, domain) if is_asked else None
+    return property_on(domain, post, network), statement_of(terms, domain, post, network)
+
+
+def statement_of(
+    terms: Terms, domain: Domain, post: Condition | None, network: Network
+) -> Statement:
+    words = domain.vocabulary
+    outputs = [name or f"Y_{j}" for j, name in enumerate(words.outputs)]
+    for head in heads_of(network):
+        if (
+            words.classes
+            and head.start == words.first_class
+            and head.final is not Final.LOG_SOFTMAX
+        ):
+            for j, label in zip(head.outputs, words.classes[-head.size :], strict=True):
+                outputs[j] = f"{'P' if words.probabilities else 'score'}({label})"
+    source = terms.property or terms.domain
+    title = source.name if isinstance(source, Path) else "the table"
+    parts = [f"in the ranges of {title}"] * (source is not None)
+    parts += [f"with {domain.where}"] * bool(domain.where)
+    texts = {i: x for i, x in network.categories.items() if isinstance(x[0], str)}
+    categories = {words.inputs[i]: texts.get(i, values) for i, values in domain.categories.items()}
+    text = post.text if post else ""
+    return Statement(
+        " ".join(parts), text, words.inputs, tuple(outputs), texts, categories, domain.columns
+    )
+
+
+def save_property(path: Path, property: Property, statement: Statement | None) -> None:
+    """As VNN-LIB, under a comment that says what it asks and what each variable stands for."""
+    if path.is_file() and not read_bytes(path, PROPERTY_BYTES).startswith(f"; {SAVED}".encode()):
+        raise InputError(f"{path} exists, and Flowcert did not save it. Choose another path.")
+    lines = [SAVED]
+    if statement:
+        breaking = f" that breaks {statement.post}" if statement.post else ""
+        lines.append(f"The asserts describe an input {statement.region}{breaking}.")
+        for letter, names in (("X", statement.inputs), ("Y", statement.outputs)):
+            lines += [f"{letter}_{k} is {x}" for k, x in enumerate(names) if x != f"{letter}_{k}"]
+    write_atomically(path, to_vnnlib(property, "\n".join(lines)).encode(errors="replace"))
 
 
 def read_domain(terms: Terms, network: Network) -> Domain:

@@ -37,6 +37,11 @@ class Schema:
         classes = heads[0].classes if len(heads) == 1 else ()
         own, predict = network.input_names, partial(evaluate, network)
         named = own if names is None else tuple(names)
+        if named is not None and len(named) != network.input_size:
+            raise InputError(
+                f"The model has {network.input_size} inputs, and the names given number "
+                f"{len(named)}. Give one for each, separated by commas."
+            )
         if own and named and named != own and sorted(named) == sorted(own):
             raise InputError("The names are the model's own in another order. Leave them out.")
         return cls(network.input_shape, named, classes, network.categories, predict)

@@ -11,57 +11,138 @@ from flowcert_engine.batch.instances import InstanceResults
 from flowcert_engine.batch.journal import ERROR
 from flowcert_engine.batch.radius import Radii, Radius
 from flowcert_engine.batch.robustness import Robustness, SampleResult
+from flowcert_engine.batch.samples import Reading
 from flowcert_engine.reports.model import Json, Report, Status, Table, Tone
+from flowcert_engine.reports.tables import notes_on_table, table_data
 from flowcert_engine.reports.terminal import shortened
 
 NAME_WIDTH = 28
+MOST_MOVED = 4
 
 
-def robustness_report(found: Robustness, epsilon: Fraction) -> Report:
-    header = ("sample", "label", "prediction", "verdict", "seconds")
-    rows = (
-        (x.sample, x.label, x.prediction, x.outcome, f"{x.result.seconds:.2f}" if x.result else "")
-        for x in found.samples
-    )
-    attacked = found.attacked_accuracy
-    accuracies = (
+def robustness_report(found: Robustness, epsilon: Fraction, required: Fraction | None) -> Report:
+    reading, attacked = found.reading, found.attacked_accuracy
+    shares = [
         ("Clean accuracy", f"{found.clean_accuracy:.1%}"),
         ("Attacked accuracy", "no attack" if attacked is None else f"{attacked:.1%}"),
         ("Certified accuracy", f"{found.certified_accuracy:.1%}"),
-    )
+    ]
+    if reading.tolerance:
+        shares = [("No counterexample", shares[1][1]), ("Certified", shares[2][1])]
     outcomes = _tally([each.outcome for each in found.samples])
-    summary = f"At epsilon {float(epsilon):g}, in {found.seconds:.1f} s: {outcomes}."
+    moved = f"Varying {_moves(reading)}" if reading.moves else f"At epsilon {float(epsilon):g}"
+    summary = f"{moved}{_manner(reading)}, in {found.seconds:.1f} s: {outcomes}."
+    paragraphs, status, tone = [], Status.DONE, Tone.OPEN
+    if required is not None:
+        certified, count = found.count("holds"), len(found.samples)
+        status, tone = (
+            (Status.DONE, Tone.GOOD) if certified >= required * count else (Status.FAILED, Tone.BAD)
+        )
+        verb = "meets" if status is Status.DONE else "is short of"
+        paragraphs.append(
+            f"{certified} of {count} are certified, which {verb} the required "
+            f"{float(100 * required):g}%."
+        )
     return Report(
-        f"Certified accuracy: {found.certified_accuracy:.1%}",
-        Tone.OPEN,
-        paragraphs=(found.doubt,) if found.doubt else (),
+        ": ".join(shares[-1]),
+        Tone.OPEN if found.doubt else tone,
+        paragraphs=(*paragraphs, *filter(None, [found.doubt])),
         sections=(
-            _table("Samples", header, rows, ">>><>"),
-            Table("Accuracy", summary, (), accuracies, "<  >"),
+            _samples(found),
+            Table("Accuracy", "\n".join([*_notes(reading), summary]), (), tuple(shares), "<  >"),
         ),
-        status=Status.UNDECIDED if found.doubt else Status.DONE,
-        data=lambda: _robustness_data(found, epsilon),
+        status=Status.UNDECIDED if found.doubt else status,
+        data=lambda: _robustness_data(found, epsilon) | {"required": _float(required)},
     )
+
+
+def _samples(found: Robustness) -> Table:
+    reading = found.reading
+    header = ["sample", *(["output"] if reading.tolerance else ["label", "prediction"])]
+    header += ["verdict", "seconds"]
+    rows: list[list[object]] = [
+        [
+            _sample_name(reading, x.sample),
+            *([f"{x.label:.6g}"] if reading.tolerance else [x.label, x.prediction]),
+            x.outcome,
+            f"{x.result.seconds:.2f}" if x.result else "",
+        ]
+        for x in found.samples
+    ]
+    sides = ">" * (len(header) - 2) + "<>"
+    witnesses = [_moved_inputs(reading, each) for each in found.samples]
+    if any(witnesses) and len(reading.moves) <= MOST_MOVED and not reading.normalised:
+        header, sides = [*header, "counterexample"], sides + "<"
+        for row, values in zip(rows, witnesses, strict=True):
+            row.append(
+                ", ".join(
+                    f"{k} = {x if isinstance(x, str) else format(x, '.9g')}"
+                    for k, x in values.items()
+                )
+            )
+    return _table("Samples", tuple(header), rows, sides)
+
+
+def _moved_inputs(reading: Reading, each: SampleResult) -> dict[str, object]:
+    """Those of a counterexample that vary by name."""
+    found = each.result.counterexample if each.result is not None else None
+    pairs = zip(reading.names, found.input, strict=True) if found else ()
+    texts = {name: x for name, x in reading.categories.items() if isinstance(x[0], str)}
+    return {k: texts[k][int(x)] if k in texts else x for k, x in pairs if k in reading.moves}
+
+
+def _sample_name(reading: Reading, sample: int) -> object:
+    return shortened(reading.files[sample], NAME_WIDTH) if reading.files else sample
+
+
+def _moves(reading: Reading) -> str:
+    ways = {name: "freely" if x == "any" else f"by {x}" for name, x in reading.moves.items()}
+    return ", ".join(f"{name} {way}" for name, way in ways.items())
+
+
+def _manner(reading: Reading) -> str:
+    ball = f" in the L{reading.norm} norm" if reading.norm else ""
+    return ball + (f", with a tolerance of {reading.tolerance}" if reading.tolerance else "")
+
+
+def _notes(reading: Reading) -> list[str]:
+    return notes_on_table(reading.columns, reading.categories)
+
+
+def _reading_data(reading: Reading) -> Json:
+    asked = {"vary": reading.moves, "tolerance": reading.tolerance, "norm": reading.norm or "inf"}
+    return asked | table_data(reading.columns, reading.categories)
 
 
 def radii_report(found: Radii) -> Report:
     told = Report("No radius is certified", Tone.OPEN, data=lambda: _radii_data(found))
     if found.doubt:
         return replace(told, paragraphs=(found.doubt,), status=Status.UNDECIDED)
+    reading = found.reading
     header = (
         "sample",
-        "label" if found.labelled else "class",
+        "output" if reading.tolerance else "label" if found.labelled else "class",
         "certified up to",
         "violated at",
         "",
     )
     rows = (
-        (each.sample, each.label, _decimal(each.certified), _decimal(each.violated), _remark(each))
+        (
+            _sample_name(reading, each.sample),
+            f"{each.label:.6g}" if reading.tolerance else each.label,
+            _decimal(each.certified),
+            _decimal(each.violated),
+            _remark(each),
+        )
         for each in found.samples
     )
-    summary = f"Median certified radius: {_decimal(found.median)} ({found.seconds:.1f} s)"
+    unit = f", as a multiple of {_moves(reading)}" if reading.moves else ""
+    median = f"{_decimal(found.median)} ({found.seconds:.1f} s)"
+    summary = f"Median certified radius{unit}{_manner(reading)}: {median}"
     table = _table("Samples", header, rows, ">>>><")
-    return replace(told, title="Certified radii", paragraphs=(summary,), sections=(table,))
+    return replace(
+        told, title="Certified radii", paragraphs=(*_notes(reading), summary), sections=(table,)
+    )
 
 
 def instances_report(found: InstanceResults, results: Path) -> Report:
@@ -101,11 +182,11 @@ def _robustness_data(found: Robustness, epsilon: Fraction) -> Json:
         "attacked_accuracy": found.attacked_accuracy,
         "guaranteed": found.doubt is None,
         "seconds": found.seconds,
-        "samples": list(map(_sample_data, found.samples)),
-    }
+        "samples": [_sample_data(each, found.reading) for each in found.samples],
+    } | _reading_data(found.reading)
 
 
-def _sample_data(each: SampleResult) -> Json:
+def _sample_data(each: SampleResult, reading: Reading) -> Json:
     result = each.result
     return {
         "sample": each.sample,
@@ -115,6 +196,8 @@ def _sample_data(each: SampleResult) -> Json:
         "seconds": result.seconds if result else 0.0,
         "reason": result and result.reason,
         "counterexample": result and result.counterexample and asdict(result.counterexample),
+        "moved_to": _moved_inputs(reading, each) or None,
+        "file": reading.files[each.sample] if reading.files else None,
     }
 
 
@@ -142,7 +225,7 @@ def _radii_data(found: Radii) -> Json:
             }
             for each in found.samples
         ],
-    }
+    } | _reading_data(found.reading)
 
 
 def _remark(radius: Radius) -> str:

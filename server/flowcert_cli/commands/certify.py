@@ -1,6 +1,7 @@
 """`flowcert certify`"""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,6 +31,22 @@ def command(
             f"sample {SAMPLE_SECONDS:g} s and an instance its own limit. inf lifts the limit.",
         ),
     ] = None,
+    domain: data_options.DomainOption = None,
+    where: data_options.WhereOption = None,
+    post: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CONDITION",
+            help='What must hold, as in "Y_0 < 300", "class = benign" or "P(benign) > 0.9".',
+        ),
+    ] = None,
+    names: Annotated[
+        str | None,
+        typer.Option(metavar="A,B|FILE", help="The inputs' names, in the model's order."),
+    ] = None,
+    save_property: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the property as VNN-LIB.")
+    ] = None,
     data: Annotated[
         Path | None, typer.Option(metavar="FILE", help=f"{data_options.DATA_HELP} No PROPERTY.")
     ] = None,
@@ -42,19 +59,17 @@ def command(
     mean: data_options.MeanOption = None,
     std: data_options.StdOption = None,
     limit: data_options.LimitOption = None,
-    instances: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A VNN-COMP list. No MODEL or PROPERTY.")
+    vary: data_options.VaryOption = None,
+    tolerance: data_options.ToleranceOption = None,
+    norm: data_options.NormOption = None,
+    head: data_options.HeadOption = None,
+    require_certified: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="End with status 1 if fewer are certified, as in 95%."),
     ] = None,
-    results: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Keep and resume a list's results here, in place of NAME.results.jsonl.",
-        ),
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run the list on this Dask cluster.")
-    ] = None,
+    instances: data_options.InstancesOption = None,
+    results: data_options.ResultsOption = None,
+    scheduler: data_options.SchedulerOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Decide whether a property of a model holds.
@@ -62,37 +77,49 @@ def command(
     The property's asserts describe what is unsafe. Exit status: 0 holds, 1 violated, 3 unknown or
     out of time.
 
-    With --data and --epsilon it reports the robustness of a data set, and with --instances it runs
-    a list. Both end with status 0 when they are done.
+    In place of a PROPERTY, --domain and --where give the region and --post what must hold.
+
+    With --data it reports the robustness of a data set, and with --instances it runs a list. Both
+    end with status 0 when they are done.
     """
-    about_data: dict[str, Any] = {
-        "labels": labels,
-        "label_column": label_column,
-        "range": valid_range,
-        "mean": mean,
-        "std": std,
-        "limit": limit,
+    of_table = {"label_column": label_column, "head": head}
+    of_region: dict[str, object] = {"domain": domain, "where": where, "post": post, "names": names}
+    of_region |= {"save_property": save_property}
+    of_data: dict[str, object] = {
         "epsilon": epsilon,
+        "vary": vary,
+        "tolerance": tolerance,
+        "norm": norm,
     }
-    if data is None and any(each is not None for each in about_data.values()):
-        raise InputError("An option describes a data set, and there is none. Add --data FILE.")
-    if instances is None and (results or scheduler is not None):
-        raise InputError("--results and --scheduler are for a list. Add --instances FILE.")
+    of_data |= {"labels": labels, "range": valid_range, "mean": mean, "std": std, "limit": limit}
+    of_data |= {"require_certified": require_certified}
+    of_list = {"results": results, "scheduler": scheduler}
     usage = "" if instances else "[MODEL]" if data else "[MODEL] [PROPERTY]"
     certifier, files = without_certifier(given or [], usage)
     shared: dict[str, Any] = {"certifier": certifier, "single_pass": single_pass}
-    if timeout is not None:
-        shared["timeout"] = timeout
-    if instances and not data:
-        shared |= {"results": results, "scheduler": scheduler}
+    shared |= _given({"timeout": timeout} | of_table | of_region | of_data | of_list)
+    if instances:
+        _refuse({"data": data} | of_table | of_region | of_data, "does not go with --instances")
         run(lambda bar: flowcert.certify_instances(instances, progress=bar, **shared), as_json)
-    if len(files) == 1 and data and epsilon is not None:
-        shared |= about_data
+    _refuse(of_list, "is for a list", "Add --instances FILE.")
+    if files and data:
+        _refuse(of_region, "is for one region, and --data makes one around each sample")
         run(lambda bar: flowcert.certify_data(files[0], data, progress=bar, **shared), as_json)
-    if len(files) == 2:
+    if not data:
+        _refuse(of_data, "describes a data set, and there is none", "Add --data FILE.")
+    if len(files) == 2 or (files and _given(of_region)):
         shared.setdefault("timeout", math.inf if single_pass else SEARCH_SECONDS)
         run(lambda bar: flowcert.certify(*files, progress=bar, **shared), as_json)
     raise InputError(
-        "After any certifier, give one of:\n"
-        "  MODEL PROPERTY\n  MODEL --data FILE --epsilon E\n  --instances FILE"
+        "After any certifier, give one of:\n  MODEL PROPERTY\n  MODEL --domain FILE --post TEXT\n"
+        "  MODEL --data FILE --epsilon E\n  --instances FILE"
     )
+
+
+def _given(options: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _refuse(options: Mapping[str, object], cause: str, remedy: str = "Leave out one.") -> None:
+    for name in _given(options):
+        raise InputError(f"--{name.replace('_', '-')} {cause}. {remedy}")

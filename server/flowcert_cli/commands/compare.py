@@ -6,23 +6,54 @@ from typing import Annotated
 import typer
 
 import flowcert
-from flowcert_cli.arguments import JsonOption, ModelArgument, PropertyArgument
+from flowcert_cli import data_options
+from flowcert_cli.arguments import JsonOption, SinglePassOption, operands
 from flowcert_cli.terminal import run
+from flowcert_language.errors import InputError
 
 
 def command(
-    certifiers: Annotated[
-        list[str], typer.Argument(metavar="CERTIFIER...", help=".cf files or bundled names.")
-    ],
-    model: ModelArgument,
-    property: PropertyArgument,
+    given: Annotated[list[str], operands("CERTIFIER... [MODEL PROPERTY]")],
+    instances: data_options.InstancesOption = None,
+    results: data_options.ResultsOption = None,
+    scheduler: data_options.SchedulerOption = None,
+    single_pass: SinglePassOption = False,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Cap the list's time limits.")
+    ] = None,
+    csv: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a row for each of a list's results.")
+    ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw it as .png, .svg or .pdf.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run several certifiers side by side on one problem.
+    """Run several certifiers side by side.
 
-    Each makes a single pass. The plot shows the width by layer and the output bounds.
+    On one problem each makes a single pass, and the plot shows the width by layer and the output
+    bounds. With --instances each runs the list, and the plot is a cactus plot.
     """
+    if instances:
+        if any(".onnx" in Path(each).suffixes for each in given):
+            raise InputError("The list names the models. Give certifiers alone with --instances.")
+        run(
+            lambda bar: flowcert.compare_instances(
+                given,
+                instances,
+                results=results,
+                csv=csv,
+                plot=plot,
+                scheduler=scheduler,
+                single_pass=single_pass,
+                timeout=timeout,
+                progress=bar,
+            ),
+            as_json,
+        )
+    if any(each is not None for each in (results, scheduler, timeout, csv)):
+        raise InputError("An option is for a list, and there is none. Add --instances FILE.")
+    if len(given) < 3:
+        raise InputError("Give CERTIFIER... MODEL PROPERTY, or CERTIFIER... --instances FILE.")
+    *certifiers, model, property = given
     run(lambda bar: flowcert.compare(certifiers, model, property, plot=plot, progress=bar), as_json)

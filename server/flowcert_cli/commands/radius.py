@@ -21,6 +21,10 @@ def command(
     mean: data_options.MeanOption = None,
     std: data_options.StdOption = None,
     limit: data_options.LimitOption = None,
+    vary: data_options.VaryOption = None,
+    tolerance: data_options.ToleranceOption = None,
+    norm: data_options.NormOption = None,
+    head: data_options.HeadOption = None,
     single_pass: SinglePassOption = False,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="The time for one sample.")
@@ -44,6 +48,10 @@ def command(
             mean=mean,
             std=std,
             limit=limit,
+            vary=vary,
+            tolerance=tolerance,
+            norm=norm or "inf",
+            head=head,
             single_pass=single_pass,
             timeout=timeout,
             progress=bar,

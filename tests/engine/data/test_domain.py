@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from flowcert_engine.data.domain import Terms, property_on, read_domain, read_postcondition
+from flowcert_engine.data.domain import read_property
+from flowcert_engine.data.terms import Terms
 from flowcert_engine.network.signature import Final, Head
 from flowcert_language.errors import InputError
 from tests.engine.networks import dense_network, write_property
@@ -17,8 +18,7 @@ NETWORK = replace(dense_network(0, (3, 2)), heads=(HEAD,))
 
 def stated(network=NETWORK, **options):
     terms = Terms(**{"domain": PEOPLE, "post": ["class = well"]} | options)
-    domain = read_domain(terms, network)
-    return property_on(domain, read_postcondition(terms, domain), network)
+    return read_property(terms, network)[0]
 
 
 def is_unsafe(property, x, y):
