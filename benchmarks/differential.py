@@ -28,7 +28,7 @@ NETWORKS = 4
 
 @dataclass(frozen=True)
 class Trial:
-    """`odd` counts the odd rules that were proved, and `bounds` the finite ones that were checked."""
+    """`odd` counts the odd rules that were proved, and `bounds` the finite ones checked."""
 
     text: str
     status: str

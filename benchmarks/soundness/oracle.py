@@ -4,10 +4,12 @@ The true values come from this file alone: in fractions, or to 80 digits past a 
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import product
 from typing import Any
+from unittest.mock import patch
 
 import mpmath
 import numpy as np
@@ -16,6 +18,8 @@ from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.graph import Affine, Elementwise, Input, Layer, Network, Pool, Term
 from flowcert_engine.network.maps import Dense
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.runtime.constraints import Relaxation
+from flowcert_engine.runtime.forms import Accumulator
 from flowcert_language.errors import ProgramError
 
 DIGITS, SLOPE = 80, Fraction(1, 8)
@@ -117,6 +121,29 @@ def random_model(random: np.random.Generator, operators: Sequence[str]) -> Model
     return model
 
 
+@contextmanager
+def coarse_rounding(random: np.random.Generator) -> Iterator[None]:
+    """Moves each traversal's and each `lp`'s result further the safe way, by a random amount.
+
+    Proofs allow any such move. It shows where the engine computes twice what they take to be one
+    result, as the two may otherwise happen to round alike.
+    """
+    bound, minimum = Accumulator.bound, Relaxation.minimum
+
+    def coarse_bound(total: Accumulator, direction: int) -> Any:
+        constant = bound(total, direction)
+        return constant + direction * 1e-4 * random.random(constant.shape)
+
+    def coarse_minimum(*arguments: Any) -> float:
+        return minimum(*arguments) - 1e-4 * random.random()
+
+    with (
+        patch.object(Accumulator, "bound", coarse_bound),
+        patch.object(Relaxation, "minimum", coarse_minimum),
+    ):
+        yield
+
+
 @dataclass
 class Audit:
     """`bounds` counts the finite ones that were checked. `fault` tells of the first wrong one."""
@@ -128,10 +155,11 @@ class Audit:
 def audit(certifier: Certifier, operators: Sequence[str], seed: int, networks: int) -> Audit:
     """A run that meets a division by zero or the like is at fault too. An endless one is not."""
     random, found = np.random.default_rng(seed), Audit()
-    for _ in range(networks):
+    for turn in range(networks):
         model = random_model(random, operators)
         try:
-            found.fault = next(_faults(certifier, model, found), None)
+            with coarse_rounding(random) if turn % 2 else nullcontext():
+                found.fault = next(_faults(certifier, model, found), None)
         except ProgramError as error:
             found.fault = None if "replaces one neuron" in error.message else error.message
         if found.fault:

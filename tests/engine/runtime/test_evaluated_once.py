@@ -51,10 +51,10 @@ def test_a_proved_zero_is_zero_however_traversals_are_rounded(name):
     loaded = certifier(TEXT.replace("ZERO", ZEROS[name]))
     assert Proof(loaded.program, loaded.program.rules[0], Solver(60)).advance(30) is None
     # With the zero as the only bound, a run shows it.
+    shown = f"(high(e(prev, curr), curr) * 0 + abs({ZEROS[name]}), {LOW} - 99, 0)"
     shown = TEXT.replace("curr[zero] == 0", "true").replace(
         f"(high(e(prev, curr), curr), {LOW}, ZERO)",
-        f"curr[last_layer] == 1 ? (high(e(prev, curr), curr) * 0 + abs({ZEROS[name]}), {LOW} - 99, 0)"
-        f" : (high(e(prev, curr), curr), {LOW}, 0)",
+        f"curr[last_layer] == 1 ? {shown} : (high(e(prev, curr), curr), {LOW}, 0)",
     )
     analyzer = Analyzer(certifier(shown), roughened(dense_network(1, (3, 6, 6))))
     with coarse_rounding(np.random.default_rng(0)):

@@ -99,6 +99,44 @@ def test_a_huge_coefficient_times_a_tiny_factor():
     assert 0 < lost <= scaled.constant.radius.item()
 
 
+def test_a_zero_weight_on_an_infinite_magnitude_gives_no_nan():
+    """Comparisons with a NaN fail, so it would pass for a small magnitude."""
+    space = Space(network_of(([[0, 2]], [0])), Grids(1), short=False, floored=False)
+    space.set_magnitude(0, np.array([np.inf, 1]))
+    with np.errstate(all="ignore"):
+        assert space.magnitude(1).flat[0] >= 2
+
+
+def test_underflow_is_covered_beside_an_infinite_magnitude():
+    space = Space(network_of(([[1, 1]], [0])), Grids(1), short=False, floored=False)
+    space.set_magnitude(0, np.array([np.inf, 1e300]))
+    # A coefficient of this size rounds to zero, and its term is then lost.
+    assert Fraction(1, 2**1076) * Fraction(1e300) <= float(space.underflow) < np.inf
+
+
+def test_an_overflow_in_a_traversal_gives_no_bounds_and_a_reason():
+    text = """
+    def Shape as (Float l, Float u, PolyExp E, Bool exact)
+        {[curr[l] <= curr, curr <= curr[u], !curr[exact] or curr == curr[E]]};
+    func e(Neuron List xs, Neuron y) = xs.dot(y[weight]) + y[bias];
+    func swap(Neuron n, Float c) = n[exact] ? c * n[E] : c * n;
+    func least(Neuron n, Float c) = c >= 0 ? c * n[l] : c * n[u];
+    func low(PolyExp p, PolyExp y) =
+        p.traverse(backward, -n[layer], !n[exact] or n[layer] == 0, swap){p == y}.map(least);
+    transformer t {
+        Affine -> (low(e(prev, curr), curr), -low(-e(prev, curr), -curr), e(prev, curr), true);
+        Relu -> (max(prev[l], 0), max(prev[u], 0), prev, prev[l] >= 0);
+    }
+    flow(forward, 0, false, t);
+    """
+    # The second layer has an active neuron and an open one, so its terms go one by one.
+    tiny, huge = [[1e-200], [1e-200]], np.full((2, 2), 1e200)
+    layers = (tiny, [2e-200, 0]), (huge, [1, 1]), (huge, [1, 1])
+    bounds = bounds_of(text, network_of(*layers), [-1], [1])
+    assert bounds.upper.tolist() == [[np.inf] * 2]
+    assert "overflowed in a traversal" in bounds.reason
+
+
 @pytest.mark.parametrize("network", [conv_network(0, "Maxpool"), residual_network(1)])
 @pytest.mark.parametrize("name", ["deeppoly", "deepz", "crown"])
 def test_ill_conditioned_convolutions(name, network):

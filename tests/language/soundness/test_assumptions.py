@@ -20,7 +20,6 @@ func least(Neuron n, Float c) = c >= 0 ? c * n[l] : c * n[u];
 func most(Neuron n, Float c) = c >= 0 ? c * n[u] : c * n[l];
 func below(Neuron n, Float c) = c >= 0 ? c * n[L] : c * n[u];
 func low(PolyExp y, PolyExp e) = e.traverse(backward, -n[layer], false, below){e <= y}.map(least);
-func solved(PolyExp y, PolyExp e) = lp(minimize, e, [y >= 0]);
 func e(Neuron List xs, Neuron y) = xs.dot(y[weight]) + y[bias];
 """
 AFFINE = "transformer t { Affine -> (low(curr, e(prev, curr)), e(prev, curr).map(most), curr); }"
@@ -46,26 +45,26 @@ def test_a_shape_that_maps_a_field_has_roles_and_proofs():
     assert not has_proof(shape + "transformer t { Relu -> (1, prev[P]); }")
 
 
-@pytest.mark.parametrize("rounded", ["low", "solved"])
+@pytest.mark.parametrize(
+    "rounded", ["e.traverse(backward, 0, false, 0){true}.map(0)", "lp(minimize, e, [y >= 0])"]
+)
 @pytest.mark.parametrize(
     ("difference", "cancels"),
     [
-        ("[x, x / 3 * 3].map_list(f(x)).dot([1, -1])", False),
-        ("max(xs.map_list(same(x))) - min(xs.map_list(same(x)))", False),
-        ("(x + y).map(term(x)) - (x + y).map(1) * max([x].map_list(same(x)))", False),
-        ("f(x, x + 0 * eps * x) - f(x, x + 0 * eps * x)", False),
-        ("sum([x, x].map_list(f(x))) - sum([x, x].map_list(f(x)))", True),
-        ("max(xs.map_list(same(x))) - max(xs.map_list(same(x)))", True),
+        ("[1, 1 / 3 * 3].map_list(f(1)).dot([1, -1])", False),
+        ("max(prev.map_list(same)) - min(prev.map_list(same))", False),
+        ("f(1, 1 + 0 * eps * curr) - f(1, 1 + 0 * eps * curr)", False),
+        ("sum([1, 0].map_list(f(1))) - sum([1, 0].map_list(f(1)))", True),
+        ("max(prev.map_list(same)) - max(prev.map_list(same))", True),
     ],
 )
 def test_each_item_has_a_rounded_result_of_its_own(rounded, difference, cancels):
-    text = f"""{POLY}
-    func f(PolyExp y, PolyExp p) = {rounded}(y, p);
-    func same(Neuron x, Neuron n) = f(x, x);
-    func term(Neuron x, Neuron n, Float c) = f(x, x);
-    func gap(Neuron x, Neuron y, Neuron List xs) = abs({difference});
-    func at(Neuron List xs, Neuron x) = gap(x, x, xs);
-    transformer t {{ Maxpool -> (max(prev[l]) + max(prev.map_list(at(prev))), max(prev[u]), curr); }}
+    text = f"""
+    def Shape as (Float zero) {{[curr[zero] == 0]}};
+    func f(PolyExp y, PolyExp e) = {rounded};
+    func same(Neuron n) = f(1, 1);
+    func term(Neuron n, Float c) = f(1, 1);
+    transformer t {{ Maxpool -> ({difference}); }}
     """
     assert has_proof(text) == cancels
 
