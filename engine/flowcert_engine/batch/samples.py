@@ -108,7 +108,7 @@ class Sample:
         # The sample's own value counts even if the model does not list it.
         reachable = {i: sorted({*vs, self.values[i]}) for i, vs in self.categories.items()}
         lower, upper = zip(*ranges, strict=True)
-        boxes = split_by_category(Box(lower, upper, self._ball(epsilon)), reachable)
+        boxes = split_by_category(Box(lower, upper, ball=self._ball(epsilon)), reachable)
         return Property(len(ranges), self.outputs, tuple(Region(box, self.cases) for box in boxes))
 
     def _ball(self, epsilon: Fraction) -> Ball | None:

@@ -47,7 +47,7 @@ def key_of(task: Task, digest: Callable[[Path, bool], str] = file_digest) -> str
     instance = task.instance
     question = {
         "files": (digest(instance.model, True), digest(instance.property, False)),
-        "certifier": task.proofs.text,
+        "certifier": task.certifier.digest,
         "proofs": sorted((rule, verdict.value) for rule, verdict in task.proofs.verdicts.items()),
         "options": (instance.timeout, task.single_pass),
         "version": version("flowcert"),

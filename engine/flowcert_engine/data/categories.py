@@ -42,5 +42,5 @@ def split_by_category(box: Box, categories: Categories) -> list[Box]:
         lower, upper = list(box.lower), list(box.upper)
         for i, value in zip(chosen, values, strict=True):
             lower[i] = upper[i] = Fraction(value)
-        boxes.append(Box(tuple(lower), tuple(upper), box.ball))
+        boxes.append(Box(tuple(lower), tuple(upper), ball=box.ball))
     return [each for each in boxes if not each.misses_ball()]

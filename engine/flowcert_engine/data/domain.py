@@ -155,7 +155,8 @@ def _starts(terms: Terms, network: Network, table: Table | None) -> list[tuple[P
         return [(Part.of(region.box), region.cases) for region in stated.regions]
     if table is None:
         values = encoded_categories(network).items()
-        return [(Part(*({i: Fraction(end(x)) for i, x in values} for end in (min, max))), ((),))]
+        lower, upper = ({i: Fraction(end(x)) for i, x in values} for end in (min, max))
+        return [(Part(lower, upper), ((),))]
     ends = table.inputs.min(axis=0), table.inputs.max(axis=0)
     return [(Part.of(Box(*(tuple(map(table.exact, side)) for side in ends))), ((),))]
 

@@ -84,7 +84,7 @@ class _Sum:
 
     def add(self, item: Form | str, factor: Fraction) -> None:
         """Adds factor * item."""
-        if not self.is_curved(item):
+        if isinstance(item, str) or not self.is_curved(item):
             self._add_linear(self._formulas.linear(item, self._form), factor)
         elif item[0] in ("+", "-"):
             for k, part in enumerate(item[1:]):

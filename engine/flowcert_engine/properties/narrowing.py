@@ -24,7 +24,7 @@ class Part:
 
     @classmethod
     def of(cls, box: Box) -> "Part":
-        return cls(dict(enumerate(box.lower)), dict(enumerate(box.upper)), (), box.ball)
+        return cls(dict(enumerate(box.lower)), dict(enumerate(box.upper)), ball=box.ball)
 
     def meeting(self, row: Row) -> "Part | None":
         """None if the row is a bound, or a constant, that leaves no input."""
@@ -65,4 +65,4 @@ def _box(part: Part, names: Sequence[str]) -> Box | None:
             f"{quote(f'0 <= {free[0]} <= 1')}."
         )
     lower, upper = (tuple(side[i] for i in range(len(names))) for side in sides)
-    return Box(lower, upper, part.ball)
+    return Box(lower, upper, ball=part.ball)

@@ -4,7 +4,7 @@ Numbers are exact, since a decimal such as 0.1 is not a float.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 Values = Sequence[float] | Sequence[Fraction]
@@ -59,7 +59,7 @@ class Box:
 
     lower: tuple[Fraction, ...]
     upper: tuple[Fraction, ...]
-    ball: Ball | None = None
+    ball: Ball | None = field(default=None, kw_only=True)
 
     def misses_ball(self) -> bool:
         """Whether no input of the ranges is in the ball, as the one nearest its centre shows."""
