@@ -17,7 +17,8 @@ from tests.server.editor import Editor, File
 ROOT = Path(__file__).parents[2]
 PYTHON = ROOT / ".tools" / "windows"
 # pip reads platform markers for the host, so what only Windows needs is named here.
-WINDOWS_ONLY = ["colorama"]
+# typer loads pydantic, whose later builds call functions that Wine 8 lacks.
+WINDOWS_ONLY = ["colorama", "pydantic==2.7.1"]
 
 
 def on_windows(path):
