@@ -13,6 +13,7 @@ from flowcert.limits import Progress, Step, silent
 from flowcert_engine.repair import results
 from flowcert_engine.reports.model import Report
 from flowcert_engine.reports.repairs import repair_report
+from flowcert_language.errors import InputError
 from flowcert_language.library import DEFAULT_CERTIFIER
 
 
@@ -20,6 +21,18 @@ from flowcert_language.library import DEFAULT_CERTIFIER
 class Repair(Answer, results.Repair):
     def report(self, detailed: bool = False) -> Report:
         return repair_report(self)
+
+
+def can_repair(model: File) -> bool:
+    """Whether the model is of a kind that `repair` takes."""
+    from flowcert_engine.network.load import load_network
+    from flowcert_engine.repair.graph import DenseGraph
+
+    try:
+        DenseGraph(Path(model), load_network(Path(model)))
+    except InputError:
+        return False
+    return True
 
 
 @job

@@ -14,23 +14,39 @@ from pygls.exceptions import JsonRpcException
 
 from flowcert.reports import Report, Tone, as_message, as_panel
 from flowcert_language.errors import InputError
+from flowcert_server.basis import Basis, what_changed
 from flowcert_server.documents import Document
 from flowcert_server.server import Server
 
 MOST_CHOICES = 20
 
 
-def show_report(server: Server, document: Document, report: Report) -> None:
-    current = server.is_current(document)
+def begin(server: Server, subject: str) -> None:
+    """A run has started, so the last one's result is no longer the answer."""
     if server.graphical:
-        # A file that is closed and opened again counts its versions afresh.
-        version = document.version if current else None
-        shown = {"uri": document.uri, "version": version, "report": as_panel(report)}
+        server.protocol.notify("flowcert/begun", {"subject": subject})
+
+
+async def show_report(
+    server: Server, document: Document, report: Report, basis: Basis, detail: bool = False
+) -> None:
+    """A `detail` is about the report before it, to which the user can go back."""
+    changed = await what_changed(server, basis)
+    if server.graphical:
+        shown = {
+            "uri": document.uri,
+            # A file that is closed and opened again counts its versions afresh.
+            "version": document.version if server.is_current(document) else None,
+            "basis": str(basis),
+            "outdated": changed,
+            "detail": detail,
+            "report": as_panel(report),
+        }
         server.protocol.notify("flowcert/report", shown)
         return
-    outdated = "" if current else "Out of date: the file has since changed.\n"
-    kind = lsp.MessageType.Info if report.tone is Tone.GOOD else lsp.MessageType.Warning
-    server.tell(outdated + as_message(report), kind)
+    is_good = report.tone is Tone.GOOD and not changed
+    kind = lsp.MessageType.Info if is_good else lsp.MessageType.Warning
+    server.tell((f"Out of date: {changed}.\n" if changed else "") + as_message(report), kind)
 
 
 async def ask(server: Server, question: str, answers: Sequence[str]) -> str | None:

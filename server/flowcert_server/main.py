@@ -25,6 +25,7 @@ def main() -> None:
 def serve() -> int:
     # Imported late, since the extension runs `--version` on each server that it finds.
     from flowcert_language.workers import take_standard_streams
+    from flowcert_server import basis
     from flowcert_server.features import registration
     from flowcert_server.proofs import proving
     from flowcert_server.runs import commands
@@ -35,6 +36,7 @@ def serve() -> int:
     streams = take_standard_streams()
     server = Server()
     registration.register(server)
+    basis.register(server)
     with proving.register(server), closing(commands.register(server)):
         # An analysis makes many objects and no cycles, so collections would only slow it.
         gc.freeze()

@@ -51,6 +51,7 @@ class Editor:
             lsp.WORKSPACE_APPLY_EDIT,
             lsp.WORKSPACE_CODE_LENS_REFRESH,
             lsp.WORKSPACE_INLAY_HINT_REFRESH,
+            "flowcert/begun",
             "flowcert/pickFile",
             "flowcert/report",
             "flowcert/rules",
@@ -217,6 +218,11 @@ class File:
     def report(self):
         shown = [each for each in self.editor.sent("flowcert/report") if each.uri == self.uri]
         return shown[-1].report if shown else None
+
+    def outdated(self):
+        """What has changed since the latest report, as the panel asks."""
+        basis = self.editor.sent("flowcert/report")[-1].basis
+        return self.editor.request("flowcert/outdated", {"basis": basis})
 
     def states(self):
         """The state of each rule in the gutter, once the server has seen the current text."""

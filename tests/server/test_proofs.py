@@ -63,17 +63,17 @@ def test_a_broken_rule_is_stale_then_refuted_then_mended(open_file, certifier):
     assert error.code == "refuted"
     assert UNSOUND in file.text_of(error.range)
     [hint] = [each for each in file.hints() if each.kind is None]
-    assert hint.position == error.range.end
+    assert hint.position == file.at("(x + x[l]);|")
     assert len(hint.label) <= 43
     assert re.match(r"prev=\S+, prev\[l\]=-\d", hint.label)
-    hover = file.hover("(|x + x[l])")
+    hover = file.hover("(|x + x[l])").replace("\N{NO-BREAK SPACE}", " ")
     assert all(f"{name} = " in hover for name in ("prev", "prev[l]", "prev[u]", "curr[U]"))
     assert plot_in(hover).findall(f"{SVG}circle")
     assert file.click("Relu refuted").title == "Refuted"
     file.replace(UNSOUND, SOUND)
     file.await_states("proved", "stale")
     assert file.diagnostics() == []
-    file.click("Relu stale")
+    assert file.click("Relu stale").title == "Proved"
     file.await_states("proved", "proved")
 
 

@@ -60,7 +60,7 @@ def test_windows_paths_are_found(open_file, certifier):
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("certify: |", ["data/", "nets/", "specs/"]),
+        ("certify: ./|", ["data/", "nets/", "specs/"]),
         ("certify: nets/d|", ["digits.onnx", "tiny.onnx"]),
         ("certify: nets/tiny.onnx nets/|", []),
         ("certify: a specs/|", ["seven.vnnlib", "seven_wide.vnnlib", "tiny.vnnlib"]),

@@ -1,14 +1,17 @@
 import io
 import json
 from base64 import b64decode
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 from lsprotocol import types as lsp
+from onnx import helper, numpy_helper, save
 from pygls.exceptions import JsonRpcRequestCancelled
 
 from tests.processes import is_alive
+from tests.server.editor import File
 
 ENGINE = "flowcert_server.runs"
 SEVEN = "// certify: nets/digits.onnx specs/seven.vnnlib"
@@ -64,13 +67,20 @@ def test_an_unsound_certifier_never_holds(open_file, certifier):
     assert all(bar.tone != "good" for each in report.sections for bar in each.bars)
 
 
-def test_the_witness_of_an_image_is_a_picture(open_file, certifier):
+def test_the_witness_of_an_image_is_a_picture_that_can_be_saved(
+    editor, open_file, certifier, tmp_path
+):
     from PIL import Image
 
     report = open_file(certifier.replace("seven.", "seven_wide.")).click("Run certifier")
     assert report.title == "Violated"
     png = b64decode(section(report, "Counterexample").source.split(",")[1])
     assert Image.open(io.BytesIO(png)).size == (8, 8)
+    assert Path(press(editor, report, "Save image")).read_bytes() == png
+    x = np.loadtxt(press(editor, report, "Save input"), "f", delimiter=",")
+    session = onnxruntime.InferenceSession(tmp_path / "nets/digits.onnx")
+    [given] = session.get_inputs()
+    assert session.run(None, {given.name: x.reshape(1, *given.shape[1:])})[0].argmax() != 7
 
 
 def test_repair_mends_the_witness(editor, open_file, certifier):
@@ -82,6 +92,80 @@ def test_repair_mends_the_witness(editor, open_file, certifier):
     sessions = map(onnxruntime.InferenceSession, [file.path.parent / "nets/tiny.onnx", repaired])
     old, new = (each.run(None, {each.get_inputs()[0].name: x})[0][0, 0] for each in sessions)
     assert new < 8 <= old
+    press(editor, file.report(), "Certify the new model")
+    assert (file.report().title, "repaired" in file.report().subject) == ("Holds", True)
+
+
+def test_a_refused_repair_leaves_the_counterexample(editor, open_file, certifier, tmp_path):
+    file = open_file(certifier.replace(SEVEN, TINY))
+    repair = file.click("Run certifier").actions[0]
+    editor.execute(repair.command, *repair.arguments, str(tmp_path / "nets/tiny.onnx"))
+    assert editor.client.messages[-1].message.startswith("Not repaired.")
+    assert file.report().title == "Violated"
+
+
+def two_branches(path):
+    """Y = X + 10 + Relu(X), with its bias in a file of its own."""
+    nodes = [
+        helper.make_node("Relu", ["x"], ["r"]),
+        helper.make_node("Add", ["x", "ten"], ["s"]),
+        helper.make_node("Add", ["r", "s"], ["y"]),
+    ]
+    x, y = (helper.make_tensor_value_info(name, 1, [1, 2]) for name in "xy")
+    ten = numpy_helper.from_array(np.full(2, 10, "f"), "ten")
+    graph = helper.make_graph(nodes, "g", [x], [y], [ten])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    save(model, path, save_as_external_data=True, location="weights.bin", size_threshold=0)
+
+
+def test_repair_is_not_offered_for_a_model_that_it_refuses(open_file, certifier, tmp_path):
+    two_branches(tmp_path / "nets/tiny.onnx")
+    report = open_file(certifier.replace(SEVEN, TINY)).click("Run certifier")
+    assert report.title == "Violated"
+    assert "Repair" not in [each.title for each in report.actions]
+
+
+@pytest.mark.parametrize("name", ["nets/tiny.onnx", "nets/weights.bin", "specs/tiny.vnnlib"])
+def test_a_file_that_changes_on_disk_outdates_the_result(open_file, certifier, tmp_path, name):
+    two_branches(tmp_path / "nets/tiny.onnx")
+    file = open_file(certifier.replace(SEVEN, TINY))
+    file.click("Run certifier")
+    assert file.outdated() is None
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes() + b" ")
+    assert file.outdated() == f"{name.split('/')[1]} has changed on disk"
+
+
+def test_a_result_follows_its_code_and_its_comment_and_nothing_else(editor, open_file, certifier):
+    file = open_file(certifier)
+    file.path.write_text(certifier)
+    report = file.click("Run certifier")
+    file.edit(f"// A remark.\n{certifier}")
+    assert file.outdated() is None
+    file.close()
+    assert file.outdated() is None
+    press(editor, report, "Run again")
+    assert file.report().title == "Holds"
+    file.path.write_text(certifier.replace("chord(prev))", "prev[u])"))
+    assert file.outdated() == "the certifier has changed"
+
+    file = File(editor, file.path, certifier.replace(SEVEN, TINY))
+    assert file.outdated() == "the run's comment has changed"
+    press(editor, report, "Run again")
+    assert (file.report().title, file.outdated()) == ("Violated", None)
+    file.replace(TINY, "")
+    press(editor, report, "Run again")
+    assert "comment is gone" in editor.client.messages[-1].message
+
+
+def test_an_export_needs_no_memory_and_ends_no_run(editor, own_editor, open_file, certifier):
+    file = open_file(certifier)
+    report = file.click("Derive precondition")
+    assert json.loads(Path(press(own_editor, report, "Export JSON")).read_text())["regions"]
+    worker, request, _ = start_stuck_run(editor, file)
+    assert "assert" in Path(press(editor, report, "Export VNN-LIB")).read_text()
+    worker.resume()
+    editor.finish(request)
+    assert file.report().title == "Holds"
 
 
 def test_a_precondition_is_shown_and_exported(editor, open_file, certifier, tmp_path):
@@ -148,7 +232,7 @@ def test_cancelling_kills_the_work(editor, open_file, certifier, way):
         editor.finish(request)
     editor.until(lambda: editor.client.progress_reports[token][-1].kind == "end")
     assert not is_alive(worker)
-    assert file.report() is None
+    assert (editor.until(file.report).title, file.report().tone) == ("Cancelled", "open")
 
 
 def test_a_new_run_ends_the_old_one_and_is_out_of_date_after_an_edit(editor, open_file, certifier):
@@ -156,11 +240,11 @@ def test_a_new_run_ends_the_old_one_and_is_out_of_date_after_an_edit(editor, ope
     worker, request, _ = start_stuck_run(editor, file)
     second = editor.start("flowcert.run", file.uri, TINY)
     editor.finish(request)
-    file.edit(certifier + "\n")
+    file.replace("chord(prev))", "prev[u])")
     editor.finish(second)
     assert not is_alive(worker)
     [shown] = editor.sent("flowcert/report")
-    assert (shown.report.title, shown.version) == ("Violated", None)
+    assert (shown.report.title, shown.outdated) == ("Violated", "the certifier has changed")
 
 
 def test_a_killed_worker_is_reported_and_the_next_run_works(editor, open_file, certifier):

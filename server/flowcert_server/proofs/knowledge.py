@@ -19,6 +19,7 @@ from flowcert_server.documents import Document
 class RuleState:
     """`span` is the operator's name. There is no `rule` while the file has an error."""
 
+    transformer: str
     operator: str
     span: Span
     rule: Rule | None = None
@@ -68,14 +69,18 @@ class Knowledge:
     def state(self, program: Program, rule: Rule) -> RuleState:
         checking = bool(self.checking) and self.outline(program, rule).key in self.checking
         result = self.result(program, rule)
-        return RuleState(rule.operator.name, rule.name_span, rule, result, checking)
+        return RuleState(*_name(rule), rule.name_span, rule, result, checking)
 
     def states(self, document: Document) -> list[RuleState]:
         if program := document.analysis.program:
             return [self.state(program, rule) for rule in program.rules]
         statements = document.analysis.parsed.statements
         transformers = (each for each in statements if isinstance(each, tree.Transformer))
-        return [RuleState(r.name.text, r.name.span) for each in transformers for r in each.rules]
+        return [
+            RuleState(each.name.text, r.name.text, r.name.span)
+            for each in transformers
+            for r in each.rules
+        ]
 
     def failures(self, program: Program) -> list[RuleState]:
         """The rules with a verdict other than proved, found without a look at the rest."""

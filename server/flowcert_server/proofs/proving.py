@@ -15,9 +15,10 @@ from flowcert_language.program import Program, Rule
 from flowcert_language.soundness.service import Prover
 from flowcert_language.soundness.verdicts import RuleResult, Verdict
 from flowcert_server import client
+from flowcert_server.basis import Basis
 from flowcert_server.documents import Document
 from flowcert_server.proofs import views
-from flowcert_server.proofs.knowledge import Knowledge
+from flowcert_server.proofs.knowledge import Knowledge, RuleState
 from flowcert_server.server import Hover, Server
 
 # Verdicts that come together, as from the cache, reach the client together.
@@ -46,6 +47,8 @@ class OpenFile:
     cancel: threading.Event = field(default_factory=threading.Event)
     update_due: bool = False
     changed: bool = False
+    states: list[str] = field(default_factory=list)
+    updated: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Proofs:
@@ -108,7 +111,9 @@ class Proofs:
         threading.Thread(target=work, daemon=True).start()
 
     def forget(self, document: Document) -> None:
-        self._files.pop(document.uri).cancel.set()
+        file = self._files.pop(document.uri)
+        file.cancel.set()
+        file.updated.set()
 
     def schedule_update(self, uri: str, changed: bool = False) -> None:
         file = self._files[uri]
@@ -122,13 +127,17 @@ class Proofs:
             return
         server, document = self._server, self._server.documents[uri]
         changed, file.changed, file.update_due = file.changed, False, False
+        states = file.knowledge.states(document)
+        before, file.states = file.states, [state.name for state in states]
+        file.updated.set()
         if changed:
             server.publish(document)
+        if changed or before != file.states:
             client.refresh(server)
         if server.graphical:
             rules = [
                 {"line": document.position(state.span.start).line, "state": state.name}
-                for state in file.knowledge.states(document)
+                for state in states
             ]
             params = {"uri": uri, "version": document.version, "rules": rules}
             server.protocol.notify("flowcert/rules", params)
@@ -171,13 +180,22 @@ class Proofs:
         self.start(document)
 
     async def explain(self, uri: str, transformer: str, operator: str) -> None:
+        """Report on a rule as it is now, which is proved first if it is stale."""
+        if self._state(uri, transformer, operator).name == "stale":
+            await self.prove(uri)
+        while (state := self._state(uri, transformer, operator)).name == "checking":
+            self._files[uri].updated.clear()
+            await self._files[uri].updated.wait()
+            if uri not in self._files:
+                return
         document = self._server.document(uri)
         if program := document.analysis.program:
-            for rule in program.rules:
-                if (rule.transformer, rule.operator.name) == (transformer, operator):
-                    state = self._knowledge(document).state(program, rule)
-                    client.show_report(self._server, document, views.report(program, state))
-                    return
-        raise InputError(
-            f"There is no verdict on a {operator} rule of {transformer}. Save the file."
-        )
+            report = views.report(program, state)
+            await client.show_report(self._server, document, report, Basis.of(document))
+
+    def _state(self, uri: str, transformer: str, operator: str) -> RuleState:
+        document = self._server.document(uri)
+        for state in self._knowledge(document).states(document):
+            if (state.transformer, state.operator) == (transformer, operator):
+                return state
+        raise InputError(f"There is no {operator} rule of {transformer} in this file.")

@@ -36,14 +36,10 @@ def diagnostics(state: RuleState, graphical: bool) -> list[Diagnostic]:
 
 def lens(document: Document, state: RuleState) -> lsp.CodeLens:
     title = f"{state.operator} {state.name}"
-    if state.result and state.rule:
-        names = [document.uri, state.rule.transformer, state.operator]
-        command = lsp.Command(title, "flowcert.explain", arguments=names)
-    else:
-        advice = ": save to prove" if state.rule else ": the file has an error"
-        command = lsp.Command(
-            title + advice * (not state.checking), "flowcert.prove", arguments=[document.uri]
-        )
+    if state.name == "stale":
+        title += ": save to prove" if state.rule else ": the file has an error"
+    names = [document.uri, state.transformer, state.operator]
+    command = lsp.Command(title, "flowcert.explain", arguments=names)
     return lsp.CodeLens(document.range(state.span), command)
 
 
@@ -52,7 +48,7 @@ def hint(document: Document, state: RuleState) -> lsp.InlayHint | None:
     if not found:
         return None
     label = _first_values(found) or found.hint
-    position = document.position(found.span.end)
+    position = document.position(document.line_end(found.span.end))
     return lsp.InlayHint(position, label, tooltip=found.hint, padding_left=True)
 
 
@@ -73,7 +69,7 @@ def explanation(program: Program, state: RuleState, graphical: bool, on_squiggle
     plot = f"![{markdown.plain(picture.note)}]({picture.source})" if picture else ""
     if not (found := state.result and state.result.counterexample):
         return f"{headline}\n\n{plot}".strip()
-    table = _markdown_table(found)
+    table = _markdown_table(found, unbroken=graphical)
     steps = "; ".join(each.message for each in (*found.branches, *found.calls))
     parts = (
         "" if graphical and on_squiggle else headline,
@@ -124,11 +120,13 @@ def _picture(program: Program, state: RuleState) -> Picture | None:
     return Picture("Bounds", note, data_uri("image/svg+xml", svg.encode()))
 
 
-def _markdown_table(found: Counterexample) -> str:
-    """The state beside what the rule makes of it."""
+def _markdown_table(found: Counterexample, unbroken: bool) -> str:
+    """The state beside what the rule makes of it. A plot beside it would squeeze its lines."""
 
     def cell(rows: tuple[tuple[str, str], ...], i: int) -> str:
-        return markdown.code(" = ".join(rows[i])).replace("|", "\\|") if i < len(rows) else ""
+        text = markdown.code(" = ".join(rows[i])).replace("|", "\\|") if i < len(rows) else ""
+        is_short = unbroken and len(text) <= LONGEST_HINT
+        return text.replace(" ", "\N{NO-BREAK SPACE}") if is_short else text
 
     lines = range(max(len(found.given), len(found.computed)))
     rows = (f"| {cell(found.given, i)} | {cell(found.computed, i)} |" for i in lines)

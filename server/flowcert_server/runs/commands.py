@@ -1,8 +1,10 @@
-"""The lenses that start a run, and the commands behind them."""
+"""The commands behind the lenses of runs and the buttons of their reports."""
 
+import asyncio
+import json
 import logging
-from bisect import bisect_left
-from collections.abc import Awaitable, Callable, Iterator
+import math
+from base64 import b64decode
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,27 +15,26 @@ from flowcert import write_example
 from flowcert.answers import wording_of
 from flowcert.reports import Action, Report, Tone, in_words_of, respelt
 from flowcert_language.errors import InputError, ProgramError
-from flowcert_language.files import refuse_overwriting
-from flowcert_language.source import Span
-from flowcert_language.syntax import tree
-from flowcert_language.workers import WorkerCrashed, WorkerTimeout
+from flowcert_language.files import refuse_overwriting, write_atomically
+from flowcert_language.workers import Worker, WorkerCrashed, WorkerTimeout
 from flowcert_server import client
+from flowcert_server.basis import Basis, open_or_saved
 from flowcert_server.documents import Document
-from flowcert_server.runs import jobs, paths
-from flowcert_server.runs.comments import (
-    Kind,
-    RunComment,
-    parse_comment,
-    run_comments,
-    spelling,
-    write_comment,
-)
-from flowcert_server.runs.runner import Runner
+from flowcert_server.runs import completion, jobs, lenses, paths
+from flowcert_server.runs.comments import run_comments, spelling, write_comment
+from flowcert_server.runs.options import OPERANDS, Kind
+from flowcert_server.runs.questions import named_files, question_of
+from flowcert_server.runs.runner import Cancelled, Runner, Superseded
 from flowcert_server.server import Server
+from flowcert_server.stamps import stamps
 
-DEFAULT_SECONDS = 60
 MOST_REMEMBERED = 32
-TITLES = {Kind.CERTIFY: "Run certifier", Kind.PRECONDITION: "Derive precondition"}
+DOING = {
+    Kind.CERTIFY: "Certifying",
+    Kind.PRECONDITION: "Deriving a precondition of",
+    Kind.COMPARE: "Comparing on",
+}
+EXPORT = "flowcert.exportStored"
 
 log = logging.getLogger(__name__)
 
@@ -41,15 +42,18 @@ log = logging.getLogger(__name__)
 def register(server: Server) -> Runner:
     runs = Runs(server)
     server.diagnostic_providers.append(paths.diagnostics)
-    server.completion_providers.append(paths.completions)
-    server.lens_providers.append(lenses)
+    server.completion_providers.append(completion.completions)
+    server.lens_providers.append(lenses.lenses)
     server.save_listeners.append(runs.prepare)
     server.commands(
         {
             "flowcert.run": runs.run,
+            "flowcert.runComment": runs.run_comment,
             "flowcert.chooseRun": runs.choose,
             "flowcert.cancel": runs.cancel,
             "flowcert.export": runs.export,
+            EXPORT: runs.export_stored,
+            "flowcert.save": runs.save,
             "flowcert.repair": runs.repair,
             "flowcert.writeExample": runs.write_example,
         }
@@ -57,33 +61,13 @@ def register(server: Server) -> Runner:
     return runs.runner
 
 
-def lenses(document: Document) -> Iterator[lsp.CodeLens]:
-    def lens(span: Span, comment: RunComment | None) -> lsp.CodeLens:
-        command = lsp.Command(TITLES[Kind.CERTIFY], "flowcert.chooseRun", arguments=[document.uri])
-        if comment:
-            command = lsp.Command(
-                TITLES[comment.kind], "flowcert.run", arguments=[document.uri, comment.text]
-            )
-        return lsp.CodeLens(document.range(Span(span.start, span.start)), command)
-
-    comments = run_comments(document)
-    yield from (lens(comment.span, comment) for comment in comments)
-    certifying = [comment for comment in comments if comment.kind is Kind.CERTIFY]
-    for flow in _flows(document):
-        above = bisect_left(certifying, flow.span, key=lambda comment: comment.span)
-        yield lens(flow.span, certifying[max(above - 1, 0)] if certifying else None)
-
-
-def _flows(document: Document) -> list[tree.Flow]:
-    return [each for each in document.analysis.parsed.statements if isinstance(each, tree.Flow)]
-
-
 class Runs:
     def __init__(self, server: Server) -> None:
         self._server = server
         self.runner = Runner(server)
-        self._previous: dict[tuple[str, Path, Path], bytes] = {}
-        self._precondition: bytes | None = None
+        self._previous: dict[tuple[str, tuple[Path, ...]], bytes] = {}
+        self._export: Action | None = None
+        self._shown: tuple[Report, Basis] | None = None
 
     def prepare(self, document: Document) -> None:
         """Load the engine while the user reads, so that the first click is quick."""
@@ -93,137 +77,160 @@ class Runs:
     async def cancel(self) -> None:
         self.runner.cancel()
 
+    async def run_comment(self, uri: str, comment: str, place: str) -> None:
+        await self.run(uri, lenses.as_it_is_now(open_or_saved(self._server, uri), comment, place))
+
     async def run(self, uri: str, comment: str) -> None:
         """Do what a run comment says, with the text that is in the editor now."""
-        document = self._server.document(uri)
-        again = Action("Run again", "flowcert.run", (uri, comment))
-        if report := await _explained(comment, lambda: self._run(document, comment)):
-            report = in_words_of(partial(spelling, comment), report)
-            report = replace(report, actions=(*report.actions, again))
-            client.show_report(self._server, document, report)
-
-    async def _run(self, document: Document, text: str) -> Report | None:
-        if not (comment := parse_comment(text)):
-            raise InputError("This is not a run comment. Write `// certify: MODEL PROPERTY`.")
-        if problems := paths.problems(document, comment):
-            raise InputError(problems[0].message)
-        if comment.kind is Kind.CERTIFY:
-            return await self._certify(document, comment)
-        return await self._derive(document, comment)
-
-    async def _certify(self, document: Document, comment: RunComment) -> Report | None:
-        model, property = (
-            paths.resolve(document, comment.values(role)[0]) for role in ("model", "property")
-        )
-        key, timeout = (document.uri, model, property), comment.value("timeout") or DEFAULT_SECONDS
-        name = document.path.name if document.path else "untitled"
-        job = jobs.Certifying(
-            document.uri,
-            document.text,
-            name,
-            model,
-            property,
-            float(timeout),
-            self._previous.get(key),
-        )
+        document = open_or_saved(self._server, uri)
+        basis = replace(Basis.of(document, comment), files=stamps(named_files(document, comment)))
+        turn = self.runner.take_turn()
+        client.begin(self._server, comment)
         try:
-            outcome = await self.runner.run(
-                f"Certifying {model.name}", jobs.certify, job, timeout=job.timeout
+            finished = await self._answer(document, comment, turn)
+        except Superseded:
+            return
+        except asyncio.CancelledError:  # The client has cancelled its request.
+            if self.runner.is_latest(turn):
+                await self._show(document, comment, _failure(Cancelled(), document, comment), basis)
+            raise
+        except Exception as error:
+            finished = jobs.Finished(_failure(error, document, comment))
+        if self.runner.is_latest(turn):
+            report = in_words_of(partial(spelling, comment), finished.report)
+            await self._show(
+                document, comment, report, replace(basis, files=finished.files | basis.files)
+            )
+
+    async def _answer(self, document: Document, comment: str, turn: int) -> jobs.Finished:
+        question = question_of(document, comment)
+        key, title = (
+            (document.uri, question.files),
+            f"{DOING[question.kind]} {question.files[0].name}",
+        )
+        timeout = question.keywords["timeout"] if question.kind is Kind.CERTIFY else math.inf
+        try:
+            finished = await self.runner.run(
+                turn, title, jobs.answer, question, self._previous.get(key), timeout=timeout
             )
         except WorkerTimeout:
-            advice = (jobs.limit_advice(job.timeout),)
-            return Report("No verdict: the time ran out", Tone.OPEN, comment.text, advice)
-        except ProgramError as error:
-            line = f"Line {document.source.position(error.span.start)[0]}: " if error.span else ""
-            raise InputError(f"{line}{error}") from None
-        if not outcome or not outcome.kept:
-            return None
-        self._previous.pop(key, None)
-        self._previous = dict([*self._previous.items(), (key, outcome.kept)][-MOST_REMEMBERED:])
-        return outcome.report
+            advice = (jobs.limit_advice(timeout),)
+            return jobs.Finished(Report("No verdict: the time ran out", Tone.OPEN, comment, advice))
+        if finished.result:
+            self._previous.pop(key, None)
+            remembered = [*self._previous.items(), (key, finished.result)]
+            self._previous = dict(remembered[-MOST_REMEMBERED:])
+        if question.kind is Kind.PRECONDITION:
+            self._export = next((e for e in finished.report.actions if e.command == EXPORT), None)
+        return finished
 
-    async def _derive(self, document: Document, comment: RunComment) -> Report | None:
-        model = paths.resolve(document, comment.values("model")[0])
-        within, epsilon = comment.value("within"), comment.value("epsilon")
-        job = jobs.Deriving(
-            model,
-            paths.test_input(document, comment.values("input")[0]),
-            tuple(comment.values("post")),
-            paths.resolve(document, within) if within else None,
-            float(epsilon) if epsilon else None,
-            (document.path or model).parent,
+    async def _show(self, document: Document, comment: str, report: Report, basis: Basis) -> None:
+        self._shown = report, basis
+        again = Action(
+            "Run again", *lenses.command_for(document.uri, run_comments(document), comment)
         )
-        outcome = await self.runner.run(
-            f"Deriving a precondition of {model.name}", jobs.derive, job
-        )
-        if outcome:
-            self._precondition = outcome.kept
-        return outcome.report if outcome else None
+        report = replace(report, actions=(*report.actions, again))
+        await client.show_report(self._server, document, report, basis)
 
     async def choose(self, uri: str) -> None:
         """Ask for a model and a property, run on them, and offer to write that down."""
         document, names = self._server.document(uri), []
         folder = document.path.parent if document.path else None
         for role in ("model", "property"):
-            suffixes = paths.SUFFIXES[role]
+            suffixes = OPERANDS[role].suffixes
             found = paths.nearby(document, suffixes)
             name = await client.pick_file(self._server, f"Choose a {role}", folder, suffixes, found)
             if name is None:
                 return
             names.append(paths.relative_name(document, name))
         comment = write_comment(*names)
+        turn = self.runner.turn + 1
         await self.run(uri, comment)
         answer = await client.ask(self._server, "Keep this run as a comment?", ["Write it", "No"])
-        if answer == "Write it":
-            await self._insert(self._server.document(uri), comment)
+        written = answer == "Write it" and await self._insert(self._server.document(uri), comment)
+        if written and self._server.graphical and self._shown and self.runner.is_latest(turn):
+            # From now on the result is that comment's, and so follows its edits.
+            report, basis = self._shown
+            await self._show(written, comment, report, replace(basis, comment=comment))
 
-    async def _insert(self, document: Document, comment: str) -> None:
-        line = document.position(next((f.span.start for f in _flows(document)), 0)).line
-        start = lsp.Position(line, 0)
-        insertion = lsp.TextEdit(lsp.Range(start, start), comment + document.line_ending)
-        edit = lsp.WorkspaceEdit({document.uri: [insertion]})
-        await self._server.workspace_apply_edit_async(lsp.ApplyWorkspaceEditParams(edit))
+    async def _insert(self, document: Document, comment: str) -> Document | None:
+        line = document.position(next((f.span.start for f in lenses.flows(document)), 0)).line
+        place = lsp.Range(lsp.Position(line, 0), lsp.Position(line, 0))
+        text = comment + document.line_ending
+        if not await self._server.apply(
+            lsp.WorkspaceEdit({document.uri: [lsp.TextEdit(place, text)]})
+        ):
+            return None
+        return document.edited(lsp.TextDocumentContentChangePartial(place, text))
 
     async def export(self, output: str) -> None:
         """Write the latest precondition, in the format that the file's suffix names."""
-        if self._precondition is None:
+        if self._export is None:
             raise InputError("There is no precondition to export. Derive one first.")
+        stored, inputs = self._export.arguments
+        await self.export_stored(stored, inputs, output)
+
+    async def export_stored(self, stored: str, inputs: str, output: str) -> None:
+        """In a process of its own, so that a run goes on."""
         try:
-            path = await self.runner.run("Exporting", jobs.export, self._precondition, Path(output))
+            with Worker() as worker:
+                job = partial(jobs.export, stored, self._protected(inputs), Path(output))
+                await asyncio.to_thread(worker.call, job)
         except InputError as error:
-            raise InputError(
-                respelt(wording_of(error), partial(spelling, "// precondition:"))
-            ) from None
-        if path:
-            self._server.tell(f"Wrote {path.name}.")
+            words = partial(spelling, "// precondition:")
+            raise InputError(respelt(wording_of(error), words)) from None
+        self._server.tell(f"Wrote {Path(output).name}.")
+
+    async def save(self, data_uri: str, inputs: str, output: str) -> None:
+        refuse_overwriting(Path(output), self._protected(inputs))
+        write_atomically(Path(output), b64decode(data_uri.partition(",")[2]))
+        self._server.tell(f"Wrote {Path(output).name}.")
+
+    def _protected(self, inputs: str) -> list[Path]:
+        certifiers = (each.path for each in self._server.documents.values() if each.path)
+        return [*map(Path, json.loads(inputs)), *certifiers]
 
     async def repair(self, uri: str, model: str, property: str, output: str) -> None:
-        document = self._server.document(uri)
-
-        async def work() -> Report | None:
+        """Unless it gives a new model, the counterexample stays one step back in the panel."""
+        document = open_or_saved(self._server, uri)
+        try:
             files = [paths.resolve(document, each) for each in (model, property, output)]
             refuse_overwriting(files[-1], [document.path])
-            outcome = await self.runner.run(f"Repairing {files[0].name}", jobs.repair, *files)
-            return outcome.report if outcome else None
-
-        if report := await _explained(Path(model).name, work):
-            client.show_report(self._server, document, in_words_of(partial(spelling, ""), report))
+            title = f"Repairing {files[0].name}"
+            finished = await self.runner.run(
+                self.runner.take_turn(), title, jobs.repair, uri, *files
+            )
+        except Superseded:
+            return
+        except Exception as error:
+            failure = in_words_of(partial(spelling, ""), _failure(error, document, model))
+            self._server.tell(f"Not repaired. {failure.paragraphs[0]}", lsp.MessageType.Warning)
+            return
+        report = in_words_of(partial(spelling, ""), finished.report)
+        basis = replace(Basis.of(document), files=finished.files)
+        await client.show_report(self._server, document, report, basis, detail=True)
 
     async def write_example(self, folder: str) -> str:
-        return str(write_example(Path(folder)))
+        return str(write_example(paths.home_expanded(folder)))
 
 
-async def _explained(subject: str, work: Callable[[], Awaitable[Report | None]]) -> Report | None:
-    """The report of a run, or one on why there is none. A failure never reads as a verdict."""
-    try:
-        return await work()
-    except InputError as error:
-        title, reason = "Cannot run", wording_of(error)
-    except WorkerCrashed as error:
-        title = "No verdict: the run was cut short"
-        reason = f"The cause: {error}. Check that the machine has memory to spare, and run again."
-    except Exception as error:
-        log.exception("A run failed")
-        title = "No verdict: a bug in Flowcert"
-        reason = f"{type(error).__name__}: {error}. Please report it, with the server's log."
+def _failure(error: Exception, document: Document, subject: str) -> Report:
+    """A report on why a run gave none. A failure never reads as a verdict."""
+    match error:
+        case Cancelled():
+            title, reason = "Cancelled", "It was stopped before it had an answer."
+        case InputError():
+            title, reason = "Cannot run", wording_of(error)
+        case ProgramError():
+            line = f"Line {document.source.position(error.span.start)[0]}: " if error.span else ""
+            title, reason = "Cannot run", f"{line}{error}"
+        case WorkerCrashed():
+            title = "No verdict: the run was cut short"
+            reason = (
+                f"The cause: {error}. Check that the machine has memory to spare, and run again."
+            )
+        case _:
+            log.error("A run failed", exc_info=error)
+            title = "No verdict: a bug in Flowcert"
+            reason = f"{type(error).__name__}: {error}. Please report it, with the server's log."
     return Report(title, Tone.OPEN, subject, (reason,))

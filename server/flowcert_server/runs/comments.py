@@ -4,42 +4,39 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum
 
 from flowcert_language.diagnostics import Code, Diagnostic, Severity, replacement
 from flowcert_language.source import Span
 from flowcert_language.spelling import closest, listing, quote
 from flowcert_server.documents import Document
+from flowcert_server.runs.options import (
+    MODELS,
+    OPERANDS,
+    OPTIONS,
+    REQUIRED,
+    USAGE,
+    Kind,
+    Option,
+    Value,
+)
 
-_COMMENT = re.compile(r"//\s*(certify|precondition):")
+_COMMENT = re.compile(rf"//\s*({'|'.join(kind.value for kind in Kind)}):")
 # Straight or typographic quotes. A backslash is no escape, since Windows paths are full of them.
 _WORD = re.compile(
-    r"""(?:(?P<key>[A-Za-z]+)=)?
+    r"""(?:(?:--)?(?P<key>[A-Za-z][A-Za-z-]*)= | --(?P<dashed>[A-Za-z-]+)\s+(?=\S))?
     (?: ["\u201c](?P<double>[^"\u201d]*)(?P<close_double>["\u201d])?
       | ['\u2018](?P<single>[^'\u2019]*)(?P<close_single>['\u2019])?
       | (?P<bare>\S+) | (?(key)|(?!)) )""",
     re.VERBOSE,
 )
-
-
-class Kind(Enum):
-    CERTIFY = "certify"
-    PRECONDITION = "precondition"
-
-
-OPERANDS = {Kind.CERTIFY: ("model", "property"), Kind.PRECONDITION: ("model",)}
-OPTIONS = {Kind.CERTIFY: ("timeout",), Kind.PRECONDITION: ("input", "post", "within", "epsilon")}
-USAGE = {
-    Kind.CERTIFY: "// certify: MODEL PROPERTY",
-    Kind.PRECONDITION: '// precondition: MODEL input=1,2 post="Y_0 > 0"',
-}
+_FLAG = re.compile(r"(?:--)?([a-z-]+)(?!\S)")
 
 
 @dataclass(frozen=True)
 class Word:
     """`role` is the option's name, or what an operand is by its place, or empty for one too many.
 
-    `span` holds the value alone, without its quotes.
+    `span` holds the value alone, without its quotes. A flag is its own key and value.
     """
 
     role: str
@@ -63,6 +60,14 @@ class RunComment:
     def value(self, role: str) -> str | None:
         return next(iter(self.values(role)), None)
 
+    def option(self, word: Word) -> Option | None:
+        return (OPTIONS[self.kind] if word.key_span else OPERANDS).get(word.role)
+
+    def operands_at(self, offset: int) -> list[str]:
+        """What a word with no key can be there."""
+        given = {each.role for each in self.words if each.span.end < offset}
+        return _operands_left(self.kind, given)
+
 
 def run_comments(document: Document) -> list[RunComment]:
     comments = document.analysis.parsed.comments
@@ -73,24 +78,47 @@ def run_comments(document: Document) -> list[RunComment]:
 def parse_comment(text: str, start: int = 0) -> RunComment | None:
     if not (opening := _COMMENT.match(text)):
         return None
-    kind, words = Kind(opening[1]), []
-    operands = iter(OPERANDS[kind])
-    for match in _WORD.finditer(text, opening.end()):
-        group = next((name for name in ("double", "single", "bare") if match[name] is not None), "")
-        begin, end = match.span(group) if group else (match.end(), match.end())
-        quoted = group in ("double", "single")
-        key_span = Span(start + match.start("key"), start + match.end("key"))
-        words.append(
-            Word(
-                role=match["key"] or next(operands, ""),
-                value=text[begin:end],
-                span=Span(start + begin, start + end),
-                key_span=key_span if match["key"] else None,
-                quoted=quoted,
-                closed=not quoted or bool(match[f"close_{group}"]),
-            )
-        )
+    kind, words, at = Kind(opening[1]), list[Word](), opening.end()
+    while match := _WORD.search(text, at):
+        flag = _FLAG.match(text, match.start())
+        if flag and (option := OPTIONS[kind].get(flag[1])) and option.value is Value.FLAG:
+            span, at = Span(start + flag.start(), start + flag.end()), flag.end()
+            words.append(Word(flag[1], flag[1], span, span, quoted=False, closed=True))
+        else:
+            words.append(_word(match, start, kind, {each.role for each in words}))
+            at = match.end()
     return RunComment(kind, text, Span(start, start + len(text)), tuple(words))
+
+
+def _word(match: re.Match[str], start: int, kind: Kind, given: set[str]) -> Word:
+    group = next((name for name in ("double", "single", "bare") if match[name] is not None), "")
+    begin, end = match.span(group) if group else (match.end(), match.end())
+    key = next((name for name in ("key", "dashed") if match[name]), None)
+    value, quoted = match.string[begin:end], group in ("double", "single")
+    return Word(
+        role=match[key] if key else _operand(kind, value, given),
+        value=value,
+        span=Span(start + begin, start + end),
+        key_span=Span(start + match.start(key), start + match.end(key)) if key else None,
+        quoted=quoted,
+        closed=not quoted or bool(match[f"close_{group}"]),
+    )
+
+
+def _operands_left(kind: Kind, given: set[str]) -> list[str]:
+    left = [each for each in REQUIRED[kind] if each in OPERANDS and each not in given]
+    if kind is Kind.COMPARE and "model" not in given:
+        return ["baseline", "model"] if "baseline" in given else ["baseline"]
+    return left[:1]
+
+
+def _operand(kind: Kind, value: str, given: set[str]) -> str:
+    """A comparison has any number of baselines, so there a model is told by its ending."""
+    if value.startswith("--"):
+        return ""
+    if kind is Kind.COMPARE and "model" not in given:
+        return "model" if value.lower().endswith(MODELS) else "baseline"
+    return next(iter(_operands_left(kind, given)), "")
 
 
 def write_comment(model: str, property: str) -> str:
@@ -103,8 +131,8 @@ def write_comment(model: str, property: str) -> str:
 
 def spelling(text: str, option: str, value: str) -> str:
     """How advice on the run comment `text` names an option of the command line."""
-    if (comment := parse_comment(text)) and option in OPTIONS[comment.kind]:
-        return f"`{option}={value}`"
+    if (comment := parse_comment(text)) and (known := OPTIONS[comment.kind].get(option)):
+        return f"`{option}`" if known.value is Value.FLAG else f"`{option}={value}`"
     return f"`{f'--{option} {value}'.strip()}` (on the command line)"
 
 
@@ -112,31 +140,46 @@ def faults(comment: RunComment) -> Iterator[Diagnostic]:
     """What is wrong with the words themselves. None of it stops the file from being proved."""
     seen = set()
     for word in comment.words:
-        if fault := _fault(comment.kind, word, word.role in seen):
+        if fault := _fault(comment, word, word.role in seen):
             yield fault
         seen.add(word.role)
-    required = OPERANDS[comment.kind] + (("input",) if comment.kind is Kind.PRECONDITION else ())
-    if missing := [role for role in required if role not in seen]:
+    required = REQUIRED[comment.kind].items()
+    if missing := [role for role, others in required if seen.isdisjoint((role, *others))]:
         message = f"This run names no {' and no '.join(missing)}. Write `{USAGE[comment.kind]}`."
         yield warning(message, comment.span)
 
 
-def _fault(kind: Kind, word: Word, repeated: bool) -> Diagnostic | None:
+def _fault(comment: RunComment, word: Word, repeated: bool) -> Diagnostic | None:
+    names = OPTIONS[comment.kind]
     if not word.closed:
         return warning("This quotation mark is never closed. Add the closing one.", word.span)
     if not word.role:
+        if (name := word.value.removeprefix("--")) in names:
+            return warning(f"`{name}` has no value. Write `{name}=` and one.", word.span)
         message = f"{quote(word.value)} is one word too many. Put a value with spaces in quotes."
         return warning(message, word.span)
-    if word.key_span and word.role not in OPTIONS[kind]:
-        message = f"There is no option {quote(word.role)}. Use {listing(OPTIONS[kind], 'or')}."
-        return warning(message, word.key_span, closest(word.role, OPTIONS[kind]))
-    if repeated and word.role != "post":
+    if not (option := comment.option(word)):
+        meant = closest(word.role, names)
+        advice = f"Did you mean `{meant}`?" if meant else f"Use {listing(names, 'or')}."
+        message = f"There is no option {quote(word.role)}. {advice}"
+        return warning(message, word.key_span or word.span, meant)
+    if repeated and not option.repeats:
         return warning(f"`{word.role}` is given twice. Remove one.", word.span)
     if not word.value:
         return warning(f"`{word.role}` has no value. Give one.", word.key_span or word.span)
-    if word.role in ("timeout", "epsilon") and not _is_positive(word.value):
-        return warning(f"`{word.role}` must be a positive number, such as 0.5.", word.span)
+    if not _fits(option, word):
+        return warning(f"`{word.role}` takes {option.value.value}.", word.span)
     return None
+
+
+def _fits(option: Option, word: Word) -> bool:
+    if option.value is Value.FLAG:
+        return word.span == word.key_span
+    if option.value is Value.COUNT:
+        return bool(re.fullmatch(r"[0-9]{1,9}", word.value))
+    if option.value is Value.SETTING:
+        return bool(re.fullmatch(r"[^=]+=.+", word.value))
+    return option.value is not Value.POSITIVE or _is_positive(word.value)
 
 
 def _is_positive(text: str) -> bool:

@@ -6,39 +6,25 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from lsprotocol import types as lsp
-
 from flowcert_language.diagnostics import Diagnostic
 from flowcert_language.errors import InputError
 from flowcert_language.limits import MAX_ERRORS
-from flowcert_language.source import Span
 from flowcert_language.spelling import closest
 from flowcert_server.documents import Document
-from flowcert_server.runs.comments import (
-    OPERANDS,
-    OPTIONS,
-    RunComment,
-    Word,
-    faults,
-    run_comments,
-    warning,
-)
+from flowcert_server.runs.comments import RunComment, Word, faults, run_comments, warning
+from flowcert_server.runs.options import Value
 
-MODELS = (".onnx", ".onnx.gz")
-PROPERTIES = (".vnnlib", ".vnnlib.gz")
-SUFFIXES = {
-    "model": MODELS,
-    "property": PROPERTIES,
-    "within": PROPERTIES,
-    "input": (".csv", ".npy", ".npz", ".txt"),
-}
 MOST_ENTRIES = 2000
 MOST_FOLDERS = 100
 
 
+def home_expanded(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
+
+
 def resolve(document: Document, name: str) -> Path:
     """Paths start from the document's folder, and may be written as on Windows."""
-    path = Path(os.path.expanduser(name.replace("\\", "/")))  # noqa: PTH111 (never raises)
+    path = home_expanded(name.replace("\\", "/"))
     if path.is_absolute():
         return path
     if document.path is None:
@@ -46,13 +32,9 @@ def resolve(document: Document, name: str) -> Path:
     return document.path.parent / path
 
 
-def test_input(document: Document, value: str) -> str:
-    """A list of numbers as it is, or the path of a file that holds one."""
-    return str(resolve(document, value)) if _is_table(value) else value
-
-
-def _is_table(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES["input"])
+def names_file(comment: RunComment, word: Word) -> bool:
+    option = comment.option(word)
+    return option is not None and option.names_file(word.value)
 
 
 def relative_name(document: Document, name: str) -> str:
@@ -68,7 +50,7 @@ def nearby(document: Document, suffixes: tuple[str, ...]) -> list[str]:
     found: list[str] = []
     folders = [""]
     for folder in islice(folders, MOST_FOLDERS):  # The list grows as it is read.
-        for name in _listing(document, folder, suffixes):
+        for name in listing(document, folder, suffixes):
             (folders if name.endswith("/") else found).append(folder + name)
     return found
 
@@ -81,21 +63,22 @@ def diagnostics(document: Document) -> Iterator[Diagnostic]:
 def problems(document: Document, comment: RunComment) -> list[Diagnostic]:
     """Why a comment cannot be run, as far as is known without reading a file."""
     return list(faults(comment)) or [
-        missing for word in comment.words if (missing := _missing_file(document, word))
+        missing for word in comment.words if (missing := _missing_file(document, comment, word))
     ]
 
 
-def _missing_file(document: Document, word: Word) -> Diagnostic | None:
-    suffixes, name = SUFFIXES.get(word.role), word.value.replace("\\", "/")
-    if not suffixes or (word.role == "input" and not _is_table(name)) or _is_remote(name):
+def _missing_file(document: Document, comment: RunComment, word: Word) -> Diagnostic | None:
+    option, name = comment.option(word), word.value.replace("\\", "/")
+    if not option or not option.names_file(name) or _is_remote(name):
         return None
+    is_there = os.path.exists if option.value is Value.FILE_OR_FOLDER else os.path.isfile
     try:
-        if os.path.isfile(resolve(document, name)):  # noqa: PTH113 (never raises)
+        if is_there(resolve(document, name)):
             return None
     except InputError as error:
         return warning(str(error), word.span)
     folder = name[: name.rfind("/") + 1]
-    files = [each for each in _listing(document, folder, suffixes) if not each.endswith("/")]
+    files = [each for each in listing(document, folder, option.suffixes) if not each.endswith("/")]
     meant = closest(name.removeprefix(folder), files)
     advice = f"Did you mean `{folder}{meant}`?" if meant else "Paths start from this file's folder."
     return warning(
@@ -108,7 +91,7 @@ def _is_remote(name: str) -> bool:
     return name.replace("\\", "/").startswith("//")
 
 
-def _listing(document: Document, folder: str, suffixes: tuple[str, ...]) -> list[str]:
+def listing(document: Document, folder: str, suffixes: tuple[str, ...]) -> list[str]:
     """A folder's files of one kind, and its folders with a final slash."""
     if _is_remote(folder):
         return []
@@ -119,33 +102,3 @@ def _listing(document: Document, folder: str, suffixes: tuple[str, ...]) -> list
         return []
     wanted = (name for name in names if name.lower().endswith((*suffixes, "/")))
     return sorted(name for name in wanted if not name.startswith("."))
-
-
-def completions(document: Document, offset: int) -> Iterator[lsp.CompletionItem]:
-    for comment in run_comments(document):
-        if comment.span.start + comment.text.index(":") < offset <= comment.span.end:
-            yield from _complete(document, comment, offset)
-
-
-def _complete(document: Document, comment: RunComment, offset: int) -> Iterator[lsp.CompletionItem]:
-    def item(label: str, text: str, start: int, kind: lsp.CompletionItemKind) -> lsp.CompletionItem:
-        edit = lsp.TextEdit(document.range(Span(start, offset)), text)
-        return lsp.CompletionItem(label, kind=kind, text_edit=edit, filter_text=text)
-
-    word = next((w for w in comment.words if w.span.start <= offset <= w.span.end), None)
-    operands = [w for w in comment.words if not w.key_span and w.span.end < offset]
-    role = word.role if word else (*OPERANDS[comment.kind][len(operands) :], "")[0]
-    start = word.span.start if word else offset
-    if not role:
-        for option in OPTIONS[comment.kind]:
-            yield item(f"{option}=", f"{option}=", start, lsp.CompletionItemKind.Property)
-    elif role in SUFFIXES:
-        typed = document.text[start:offset].replace("\\", "/")
-        folder = typed[: typed.rfind("/") + 1]
-        for name in _listing(document, folder, SUFFIXES[role]):
-            is_folder = name.endswith("/")
-            kind = lsp.CompletionItemKind.Folder if is_folder else lsp.CompletionItemKind.File
-            if " " in name and not (word and word.quoted):
-                yield item(name, f'"{folder}{name}"', start, kind)
-            else:
-                yield item(name, name, start + len(folder), kind)

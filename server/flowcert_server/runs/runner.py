@@ -13,9 +13,18 @@ from flowcert_server.server import Server
 Result = TypeVar("Result")
 
 
+class Cancelled(Exception):
+    """The user stopped the run."""
+
+
+class Superseded(Exception):
+    """A later run has taken its place, so there is nothing to say of this one."""
+
+
 class Runner:
     def __init__(self, server: Server) -> None:
         self._server = server
+        self.turn = 0
         self._worker: Worker | None = None
         self._running: asyncio.Task[object] | None = None
 
@@ -27,22 +36,36 @@ class Runner:
         if self._running:
             self._running.cancel()
 
-    async def run(
-        self, title: str, job: Callable[..., Result], *arguments: object, timeout: float = math.inf
-    ) -> Result | None:
-        """What `job` returns, or None if the user cancels it or starts another.
+    def take_turn(self) -> int:
+        """Ends the run under way, even if its successor proves to be one that cannot start."""
+        self.cancel()
+        self.turn += 1
+        return self.turn
 
-        A job that overruns its `timeout` with no result so far raises WorkerTimeout.
-        """
-        while self._running and not self._running.done():
-            self._running.cancel()
+    def is_latest(self, turn: int) -> bool:
+        return turn == self.turn
+
+    async def run(
+        self,
+        turn: int,
+        title: str,
+        job: Callable[..., Result],
+        *arguments: object,
+        timeout: float = math.inf,
+    ) -> Result:
+        """What `job` returns. If it overruns with no result so far, this raises WorkerTimeout."""
+        if self._running:
             await asyncio.wait([self._running])
+        if not self.is_latest(turn):
+            raise Superseded
         self._running = task = asyncio.create_task(self._call(title, job, arguments, timeout))
         try:
             await asyncio.wait([task])
         finally:
             task.cancel()
-        return None if task.cancelled() else task.result()
+        if task.cancelled():
+            raise Cancelled if self.is_latest(turn) else Superseded
+        return task.result()
 
     async def _call(
         self, title: str, job: Callable[..., Result], arguments: tuple[object, ...], timeout: float
