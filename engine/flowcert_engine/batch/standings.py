@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -98,7 +99,10 @@ def cactus_plot(
         panel.locator_params(axis="x", integer=True)
         if any(each.settled for each in table):
             panel.set_yscale("log")
+            low, high = map(math.log10, panel.get_ylim())
+            panel.set_ylim(10.0 ** math.floor(low), 10.0 ** math.ceil(high))
             panel.yaxis.set_major_formatter("{x:g}")
+            panel.yaxis.set_minor_formatter("")
         labels = [f"{each.certifier} ({each.settled})" for each in table]
         figure.legend(lines, labels, loc="outside lower center", ncols=3, frameon=False)
 

@@ -93,7 +93,7 @@ def _numbered_inputs(grid: Grid, columns: list[int]) -> list[int] | None:
     if not all(re.fullmatch(rf"{stem}[0-9]{{1,9}}", key) for key in keys):
         return None
     numbers = [int(key.removeprefix(stem)) for key in keys]
-    if stem in ("x", "") and sorted(numbers) == list(range(len(columns))):
+    if {grid.title(k).upper() for k in columns} == {f"X_{i}" for i in range(len(columns))}:
         return [k for _, k in sorted(zip(numbers, columns, strict=True))]
     if numbers != sorted(numbers):
         raise InputError(

@@ -1,24 +1,20 @@
 """Samples for a model, with their labels if there are any: the one reader of users' tables."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.data.arrays import in_layout, input_array, label_array, read_arrays
 from flowcert_engine.data.columns import Columns, choose_columns
 from flowcert_engine.data.grids import Grid, frame_grid, read_grid
 from flowcert_engine.data.images import folder_classes, image_files, read_images
-from flowcert_engine.data.schema import INDEX_NAMES, Schema
-from flowcert_engine.data.spreadsheet import Sheet
-from flowcert_engine.typography import name_key
+from flowcert_engine.data.labels import positions_of, read_labels
+from flowcert_engine.data.schema import Schema
 from flowcert_language.errors import InputError
-from flowcert_language.files import MEGABYTE
 
 # A path, an array, a DataFrame, a row of one, or a mapping from names to values.
 Source = Any
@@ -94,54 +90,25 @@ def read_table(
     if label_column:
         raise InputError(f"{source} is not one table with columns. Leave out --label-column.")
     label = label_array(arrays, name) if labelled else None
-    names, columns = tuple(schema.names or ()), Columns((f"array {name}",), label)
-    table = Table(in_layout(source, array, schema.shape), None, names or None, False, columns)
-    return (
-        _labelled(table, _array_labels(source, arrays[label], schema), source) if label else table
-    )
+    inputs, names = in_layout(source, array, schema.shape), tuple(schema.names or ()) or None
+    labels = read_labels(arrays[label], str(source), schema, len(inputs)) if label else None
+    return Table(inputs, labels, names, columns=Columns((f"array {name}",), label))
 
 
 def add_labels(table: Table, source: Source, schema: Schema) -> Table:
     """Labels of their own: one, or one one-hot row, for each sample."""
-    title = str(source) if isinstance(source, Path) else "The array"
-    arrays = read_arrays(source) if isinstance(source, Path) else {"y": np.asarray(source)}
-    if arrays is None:
-        arrays = {"y": _label_cells(source, schema, len(table.inputs))}
-    if len(arrays) != 1:
-        raise InputError(f"{source} has {len(arrays)} arrays. Save the labels alone, as .npy.")
-    table = replace(table, columns=table.columns and replace(table.columns, label=title))
-    return _labelled(table, _array_labels(title, arrays.popitem()[1], schema), title)
-
-
-def _labelled(table: Table, labels: Indices, source: object) -> Table:
-    if len(labels) != len(table.inputs):
-        raise InputError(
-            f"There are {len(table.inputs)} samples and {source} has {len(labels)} labels. "
-            "Give one for each."
-        )
-    return replace(table, labels=labels)
-
-
-def _label_cells(path: Path, schema: Schema, count: int) -> NDArray[Any]:
-    rows = [line.cells for line in Sheet(path, 64 * MEGABYTE).lines()]
-    # pandas heads an unnamed column 0, which is also a label.
-    if rows[1:] and (
-        schema.class_of(rows[0][-1]) < 0
-        or (len(rows) == count + 1 and rows[0] in (["0"], ["", "0"]))
-    ):
-        indexed = len(rows[0]) > 1 and name_key(rows[0][0]) in INDEX_NAMES
-        rows = [row[indexed:] for row in rows[1:]]
-    if len(set(map(len, rows))) != 1:
-        raise InputError(f"{path} needs as many cells in each row. Give one label on each line.")
-    return np.array(rows[0] if len(rows) == 1 and count > 1 else rows)
+    title = str(source) if isinstance(source, Path) else "the array given"
+    labels = read_labels(source, title, schema, len(table.inputs))
+    return replace(
+        table, labels=labels, columns=table.columns and replace(table.columns, label=title)
+    )
 
 
 def _numbers(source: object, given: Any, finite: bool) -> Floats:
     try:
         with np.errstate(over="ignore"):
-            values = np.asarray(given).astype(
-                np.float64, casting="same_kind" if finite else "unsafe"
-            )
+            casting: Any = "same_kind" if finite else "unsafe"  # None then becomes NaN.
+            values = np.asarray(given).astype(np.float64, casting=casting)
     except (TypeError, ValueError):
         values = np.empty(0)
     if not values.size:
@@ -162,13 +129,13 @@ def _from_grid(
     for i, values in schema.categories.items():
         if any(isinstance(value, str) for value in values):
             codes = Schema((), classes=list(map(str, values)))
-            grid.values[:, inputs[i]] = _positions(
+            grid.values[:, inputs[i]] = positions_of(
                 grid.cells(inputs[i]), codes, grid.place, "value"
             )
     grid.require_numbers(inputs if finite or grid.lines else [])
     labels = None
     if labelled and label is not None:
-        labels = _positions(grid.cells(label), schema, grid.place)
+        labels = positions_of(grid.cells(label), schema, grid.place)
     names = schema.names or (columns.inputs if grid.header else None)
     points = np.ascontiguousarray(grid.values[:, inputs])
     return Table(points, labels, tuple(names) if names else None, bool(grid.lines), columns)
@@ -186,31 +153,3 @@ def _from_folder(folder: Path, schema: Schema, labelled: bool) -> Table:
     columns = Columns(("pixels",), f"the folder ({', '.join(pairs)})" if labelled else None)
     files = tuple(path.relative_to(folder).as_posix() for path in paths)
     return Table(read_images(folder, paths, schema), labels, None, False, columns, files)
-
-
-def _array_labels(source: object, array: NDArray[Any], schema: Schema) -> Indices:
-    rows = np.atleast_1d(array).reshape(len(np.atleast_1d(array)), -1)
-    if rows.shape[1] == 1:
-        cells = rows.ravel().astype(str if rows.dtype.kind == "S" else rows.dtype).tolist()
-        return _positions(cells, schema, lambda row: f"{source}, sample {row}")
-    ones = _positions(rows.ravel().tolist(), Schema((), classes=(0, 1)), lambda _: str(source))
-    ones = ones.reshape(rows.shape)
-    if rows.shape[1] != len(schema.classes) or (ones.sum(axis=1) != 1).any():
-        raise InputError(
-            f"{source} has {rows.shape[1]} labels for a sample. "
-            "Give one, or a one-hot row with an entry for each output."
-        )
-    return np.asarray(ones.argmax(axis=1))
-
-
-def _positions(
-    cells: Sequence[object], schema: Schema, place: Callable[[int], str], noun: str = "label"
-) -> Indices:
-    found = np.array([schema.class_of(cell) for cell in cells], np.intp)
-    for row in np.flatnonzero(found < 0)[:1].tolist():
-        known = ", ".join(map(str, schema.classes[:12])) + ", ..." * (len(schema.classes) > 12)
-        raise InputError(
-            f"{place(row)}: the {noun} {str(cells[row]).removesuffix('.0')[:40]!r} is not one of "
-            f"the model's: {known}. Use those."
-        )
-    return found
