@@ -82,6 +82,7 @@ func high(PolyExp y, PolyExp e) =
     e.traverse(backward, {priority}, {stop}, above){{e >= y}}.map(most);
 func solved(Neuron n, PolyExp e) = lp(minimize, e, [boxed(n), known(n)]);
 func affine(Neuron List xs, Neuron y) = xs.dot(y[weight]) + y[bias];
+func size(Float a) = max(a, -a);
 func minus(Float a, Float b) = a - b;
 func twice(Float a) = a - a;
 func spread(Float List xs) = max(xs) - min(xs);
@@ -273,7 +274,7 @@ def _versions(expansion: _Expansion, parts: list[Part], sound: Sound) -> tuple[s
     plain = {"a": random.choice(sound.a), "b": random.choice(sound.b)}
     plain["A"] = random.choice((*sound.A, *sound.A, plain["a"]))
     plain["B"] = random.choice((*sound.B, *sound.B, plain["b"]))
-    change = f"{expansion['factor']} * ({random.choice(sound.zero)})"
+    change = f"{expansion['factor']} * size({random.choice(sound.zero)})"
     change = expansion["blunder"] if random.random() < 0.3 else change
     place = random.choice("aabbAB")
     odd = plain | {place: f"({plain[place]} {'+' if place in 'aA' else '-'} {change})"}
