@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from flowcert_engine.batch.standings import Standing, by_instance, cactus_plot, standings, to_csv
-
 from flowcert.answers import Answer, with_files
 from flowcert.arguments import (
     CertifierLike,
@@ -21,6 +19,7 @@ from flowcert.jobs import job
 from flowcert.limits import Progress, Step, shares, silent
 from flowcert_engine.batch import instances as lists
 from flowcert_engine.batch.instance_list import files_of, read_instances
+from flowcert_engine.batch.standings import Standing, by_instance, cactus_plot, standings, to_csv
 from flowcert_engine.comparison import CertifierPass, measure, plot_comparison
 from flowcert_engine.figures import picture_format
 from flowcert_engine.properties.vnnlib import load_property

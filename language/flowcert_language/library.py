@@ -14,7 +14,7 @@ from flowcert_language.spelling import closest
 
 FOLDER = Path(__file__).with_name("certifiers")
 # What runs wherever no certifier is named.
-DEFAULT_CERTIFIER = "twoslope"
+DEFAULT_CERTIFIER = "tuned"
 
 
 def bundled_names() -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from flowcert_engine.compiler.gains import Headroom, find_headroom
 from flowcert_engine.compiler.ir import Builder, Cost, Node, Op, readers_of
 from flowcert_engine.compiler.lowering import Lowering
 from flowcert_engine.compiler.mirrors import find_mirrors
-from flowcert_language.program import Direction, Expr, Program, Rule
+from flowcert_language.program import Direction, Expr, FieldOf, Program, Rule
 from flowcert_language.soundness.role_types import (
     BoxStart,
     FieldRole,
@@ -43,6 +43,13 @@ class CompiledRule:
         return {a: b for a, b in pairs if self.shared.isdisjoint((*a.args, *b.args))}
 
     @cached_property
+    def parameters(self) -> tuple[Node, ...]:
+        """Each `free`, and each `eps` that is used as a slope."""
+        slopes = readers_of(node for node in self.nodes if node.op is Op.SLOPE)
+        found = (n for n in self.nodes if n.op is Op.FREE or (n.op is Op.EPS and n in slopes))
+        return tuple(sorted(found, key=lambda node: node.serial))
+
+    @cached_property
     def has_lists(self) -> bool:
         return any(node.op in (Op.EACH, Op.REDUCE, Op.BEST, Op.LP) for node in self.nodes)
 
@@ -74,6 +81,15 @@ class Compiled:
         ends = (*self.lower, *self.upper)
         plain = all(each.op is Op.FIELD and each.cost is Cost.NUMBER for each in ends)
         return (ends[0].data, ends[1].data) if plain else None
+
+    @cached_property
+    def line_fields(self) -> tuple[tuple[int, ...], ...]:
+        """The positions of the `PolyExp` fields that lie under a neuron, and of those over it."""
+        linear = {f.name: k for k, f in enumerate(self.roles.fields) if f.type is Scalar.POLY}
+        return tuple(
+            tuple(linear[e.name] for e in side if isinstance(e, FieldOf) and e.name in linear)
+            for side in (self.roles.lower, self.roles.upper)
+        )
 
     @cached_property
     def headroom(self) -> Headroom | None:

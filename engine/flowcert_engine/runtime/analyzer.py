@@ -15,7 +15,7 @@ from flowcert_engine.runtime.frames import Run, Unbounded
 from flowcert_engine.runtime.operations import OPERATIONS
 from flowcert_engine.runtime.passes import Pass, Task
 from flowcert_engine.runtime.space import Grids, Space
-from flowcert_engine.runtime.steps import backward_steps, forward_step
+from flowcert_engine.runtime.steps import AffineStep, backward_steps, forward_step
 from flowcert_language.errors import ProgramError
 from flowcert_language.program import Direction, Rule
 
@@ -49,7 +49,7 @@ class Analyzer:
         _keep_freed_memory()
         self.certifier = certifier
         self.network = rewrite(network, set(flows[0].rules))
-        self._tasks = tuple(self._plan())
+        self._tasks = tuple(self._schedule())
         sources = (task.rule.source for task in self._tasks)
         self.rules: tuple[Rule, ...] = tuple(dict.fromkeys(filter(None, sources)))
         self._neurons = sum(layer.size for layer in self.network.layers)
@@ -62,7 +62,12 @@ class Analyzer:
             for term in layer.terms
         )
 
-    def _plan(self) -> Iterator[Task]:
+    def affine_step(self, layer: int) -> AffineStep:
+        step = self._tasks[layer - 1].step
+        assert isinstance(step, AffineStep)
+        return step
+
+    def _schedule(self) -> Iterator[Task]:
         """The first flow sets every layer. A later one leaves those that it has no rule for."""
         layers, flows = self.network.layers, self.certifier.compiled.flows
         forward = [forward_step(k, layer) for k, layer in enumerate(layers) if k]

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from flowcert_engine.arrays import Indices, Mask
+from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.compiler.compiled import CompiledRule
 from flowcert_engine.compiler.ir import Lambda, Node, Op, free_in
 from flowcert_engine.runtime.forms import Form
@@ -49,7 +49,8 @@ class Run:
 
     `unset` marks cells that a flow's stop passed over. `tables` holds what has been worked out
     from the fields, and must be cleared when they change. `lasting` is kept from run to run, so
-    nothing in it may depend on a box.
+    nothing in it may depend on a box. `parameters` puts a `free`, or an `eps` that is a slope, at a
+    share of its range in each box. Where it has no share, or NaN, the parameter is at its start.
     """
 
     space: Space
@@ -60,6 +61,8 @@ class Run:
     fields: dict[int, list[Value]] = field(default_factory=dict)
     unset: dict[int, Mask] = field(default_factory=dict)
     tables: dict[object, Any] = field(default_factory=dict)
+    parameters: Mapping[Node, Floats] = field(default_factory=dict)
+    symbols: dict[int, Node] = field(default_factory=dict)  # The `eps` that made each group.
 
     def check_deadline(self) -> None:
         if self.deadline is not None and time.monotonic() > self.deadline:

@@ -7,7 +7,9 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats
 from flowcert_engine.compiler.ir import Lambda, Node, Op
+from flowcert_engine.numerics.rounding import UNDERFLOW, gamma
 from flowcert_engine.runtime import conditions, forms, lists, numbers
+from flowcert_engine.runtime.blocks import Lookup
 from flowcert_engine.runtime.forms import Form
 from flowcert_engine.runtime.frames import Frame, Operation, Unbounded
 from flowcert_engine.runtime.mapping import map_form
@@ -36,16 +38,25 @@ def _eps(frame: Frame, node: Node) -> Value:
     """Boxes reuse symbols. A neuron's symbol stands in the neuron's own column where it can."""
     cells, layer = frame.cells, frame.step.layer
     if (cells[1:] > cells[:-1]).all():
-        return Variables(frame.space.new_symbols(frame.space.sizes[layer]), cells)
-    places = np.arange(len(frame)) - np.searchsorted(frame.box, frame.box)
-    size = int(places.max()) + 1
-    return Variables(frame.space.new_symbols(size), frame.box * size + places)
+        size = frame.space.sizes[layer]
+    else:
+        places = np.arange(len(frame)) - np.searchsorted(frame.box, frame.box)
+        size = int(places.max()) + 1
+        cells = frame.box * size + places
+    source = frame.space.new_symbols(size)
+    frame.run.symbols[source] = node
+    return Variables(source, cells)
 
 
 def _free(frame: Frame, node: Node) -> Value:
-    lower, upper, start = node.args
-    chosen = Number(_hint(frame, start))
-    return numbers.maximum(frame.number(lower), numbers.minimum(frame.number(upper), chosen))
+    """Any float will do, once it is clamped to the range that the proof covers."""
+    lower, upper = frame.number(node.args[0]), frame.number(node.args[1])
+    chosen = _hint(frame, node.args[2])
+    if (shares := frame.run.parameters.get(node)) is not None:
+        shares = shares[frame.box]
+        proposed = lower.value * (1 - shares) + upper.value * shares
+        chosen = np.where(np.isfinite(proposed), proposed, chosen)
+    return numbers.maximum(lower, numbers.minimum(upper, Number(chosen)))
 
 
 def _hint(frame: Frame, node: Node) -> Floats:
@@ -154,7 +165,18 @@ def _function(frame: Frame, node: Node) -> Value:
 
 
 def _slope(frame: Frame, node: Node) -> Value:
-    return frame.form(node.args[0]).constant
+    """Proofs cover each value from -1 to 1 of the rule's own symbols. Any other symbol is zero."""
+    form, run = frame.form(node.args[0]), frame.run
+    total = form.constant
+    for source, block in form.blocks.items() if run.parameters else ():
+        if (
+            source in run.symbols
+            and (shares := run.parameters.get(run.symbols[source])) is not None
+        ):
+            values = Lookup(np.nan_to_num(2 * shares - 1).repeat(block.size), frame.space.boxes)
+            error = gamma(block.size + 1) * forms.term_sizes({source: block}, frame) + UNDERFLOW
+            total = numbers.add(total, Number(block.dot(values, frame.box), error))
+    return total
 
 
 def _map(frame: Frame, node: Node) -> Value:

@@ -52,11 +52,11 @@ class Pass:
 
     def over(self, lower: Floats, upper: Floats, tasks: Sequence[Task]) -> Bounds:
         seconds = [0.0] * len(self.space.network.layers)
-        self.space.set_magnitude(0, np.maximum(np.abs(lower), np.abs(upper)).ravel())
         try:
-            for task in (Task(InputStep(0, "", lower, upper), self.compiled.start), *tasks):
+            self.start(lower, upper)
+            for task in tasks:
                 started = time.perf_counter()
-                self._apply(task)
+                self.apply(task)
                 seconds[task.step.layer] += time.perf_counter() - started
         finally:
             self.run.tables.clear()
@@ -71,7 +71,16 @@ class Pass:
             return "a flow's stop left outputs unset"
         return "the shape's condition gives no bound on one side of the outputs"
 
-    def _apply(self, task: Task) -> None:
+    def start(self, lower: Floats, upper: Floats) -> None:
+        self.space.set_magnitude(0, np.maximum(np.abs(lower), np.abs(upper)).ravel())
+        self.apply(Task(InputStep(0, "", lower, upper), self.compiled.start))
+
+    def fields(self, task: Task) -> list[Value]:
+        """A rule's results on a whole layer, which are not stored and need not be finite."""
+        frame, self.run.rule = self.run.frame(task.step, task.step.layer), task.rule
+        return self._evaluate(task, frame, None)
+
+    def apply(self, task: Task) -> None:
         run, layer = self.run, task.step.layer
         frame, run.rule = run.frame(task.step, layer), task.rule
         visited = self._visited(task, frame)

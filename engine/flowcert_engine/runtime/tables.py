@@ -81,7 +81,7 @@ def table_of(frame: Frame, split: SignSplit, source: int) -> Table | None:
         # Holding the values keeps their identities from being reused.
         same_values = source, id(positive), id(negative)
         if same_values not in tables:
-            table = _tabulated(frame.space, source, positive, negative)
+            table = tabulated(frame.space, source, positive, negative)
             tables[same_values] = table, positive, negative
         tables[key] = tables[same_values][0]
     found: Table | None = tables[key]
@@ -101,7 +101,7 @@ def on_cells(frame: Frame, source: int, variable: Node, *nodes: Node) -> list[Va
     return [cells.value(node) for node in nodes]
 
 
-def _tabulated(space: Space, source: int, first: Value, second: Value) -> Table:
+def tabulated(space: Space, source: int, first: Value, second: Value) -> Table:
     positive = as_form(first, space)
     negative = positive if second is first else as_form(second, space)
     radius, other = positive.constant.radius, negative.constant.radius

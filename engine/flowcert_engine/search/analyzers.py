@@ -1,13 +1,14 @@
 """A certifier set up on a network whose outputs are a goal's sides."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.fold import with_outputs
 from flowcert_engine.network.graph import Network
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.runtime.executors.pair import Executors
 from flowcert_engine.search.goal import Goal, LeftSide, as_rows
 
 # Enough for every label of most data sets.
@@ -20,6 +21,10 @@ class Folded:
 
     network: Network
     analyzer: Analyzer
+
+    @cached_property
+    def executors(self) -> Executors:
+        return Executors(self.analyzer)
 
 
 class Analyzers:

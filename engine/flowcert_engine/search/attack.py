@@ -17,6 +17,7 @@ from flowcert_engine.search.goal import Goal, as_rows, goals_of
 DESCENT_VALUES = 2**16
 SAMPLE_VALUES = 2**20
 MOMENTUM = 0.6
+SUSPECTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,16 @@ def unsafe_points(
         points.append(found.x[found.excess <= 0])
         depths.append(found.excess[found.excess <= 0])
     return np.concatenate(points)[np.argsort(np.concatenate(depths))[:count]]
+
+
+def unsafe_among(
+    network: Network, goal: Goal, regions: Indices, points: Floats
+) -> list[tuple[int, Floats]]:
+    """The deepest few of some points that are unsafe in float64, each with its region."""
+    with np.errstate(all="ignore"):
+        outputs = evaluate(network, points)
+    excess = goal.by_case(goal.excess(regions, outputs)).min(axis=1)
+    return [(regions[k], points[k]) for k in np.argsort(excess)[:SUSPECTS] if excess[k] <= 0]
 
 
 def attack(

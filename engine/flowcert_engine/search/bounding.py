@@ -6,6 +6,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Mask
 from flowcert_engine.network.graph import Affine, InnerProduct, Network, Pool
+from flowcert_engine.plan.plan import Ranges
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.bounds import Bounds, Known
 from flowcert_engine.search.boxes import Boxes
@@ -43,6 +44,14 @@ def bound(
     closed = goal.ruled_out(boxes.regions, ranges[len(bounds.layers) - 1][0])
     closed |= (bounds.empty & boxes.assumed)[:, None]
     return replace(boxes, ranges=ranges, open=boxes.open & ~closed), bounds
+
+
+def ranges_of(boxes: Boxes, box: int) -> Ranges | None:
+    """What a plan is made from, if it is all finite."""
+    ranges = {0: (boxes.lower, boxes.upper)} | boxes.ranges
+    own = {layer: (lower[box], upper[box]) for layer, (lower, upper) in ranges.items()}
+    finite = all(np.isfinite(ends).all() for ends in own.values())
+    return own if boxes.ranges and finite else None
 
 
 def _watched(network: Network) -> list[int]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from flowcert_engine.arrays import Floats
-from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.search.attack import unsafe_among
 from flowcert_engine.search.bounding import bound
 from flowcert_engine.search.boxes import Boxes, pop
 from flowcert_engine.search.goal import Goal
+from flowcert_engine.search.jobs import Findings
 from flowcert_engine.search.leaves import has_paths
 from flowcert_engine.search.settler import Settler
 from flowcert_engine.search.splitting import aims, halve
@@ -24,21 +24,15 @@ PATIENCE = 12
 # ranges, and the share of the gain that keeping them must reach.
 STEPS_PER_TRIAL = 32
 ENOUGH_GAIN = 0.9
-SUSPECTS_PER_STEP = 4
 
 
 @dataclass(eq=False)
-class Findings:
-    """What a spell of work on one goal gave. Suspects are points of a region, by its index.
-
-    `stuck` counts the boxes that were dropped without being shown safe.
-    """
+class Explored(Findings):
+    """`stack` has the boxes that are still open, and `stuck` those that cannot be split."""
 
     stack: list[Boxes] = field(default_factory=list)
-    suspects: list[tuple[int, Floats]] = field(default_factory=list)
+    stuck: list[Boxes] = field(default_factory=list)
     decided: float = 0.0
-    bounded: int = 0
-    stuck: int = 0
 
 
 class Brancher:
@@ -50,20 +44,22 @@ class Brancher:
         self._keep_stable = False
         self._steps, self._next_trial = 0, 2
 
-    def explore(self, boxes: Boxes, batch: int, seconds: float, deadline: float | None) -> Findings:
+    def explore(self, boxes: Boxes, batch: int, seconds: float, deadline: float | None) -> Explored:
         """Go depth first from open, bounded boxes, for about so long or up to a suspect."""
-        findings, until = Findings([boxes]), time.monotonic() + seconds
+        findings, until = Explored(stack=[boxes]), time.monotonic() + seconds
         while True:
             self._step(pop(findings.stack, batch), findings, deadline)
             if not findings.stack or findings.suspects or time.monotonic() > until:
                 return findings
 
-    def _step(self, boxes: Boxes, findings: Findings, deadline: float | None) -> None:
-        findings.suspects += self._unsafe_middles(boxes)
+    def _step(self, boxes: Boxes, findings: Explored, deadline: float | None) -> None:
+        middles = boxes.lower / 2 + boxes.upper / 2
+        findings.suspects += unsafe_among(self._network, self._goal, boxes.regions, middles)
         if self._has_paths and not len(boxes := self._settle_leaves(boxes, findings, deadline)):
             return
         halves, was_cut = halve(self._network, boxes, aims(self._goal, boxes))
-        findings.stuck += int((~was_cut).sum())
+        if not was_cut.all():
+            findings.stuck.append(boxes.take(~was_cut))
         if len(halves):
             halves = self._bound(halves, deadline)
             is_open = np.asarray(halves.open.any(axis=1))
@@ -71,14 +67,6 @@ class Brancher:
             findings.decided += float(halves.share[~is_open].sum())
             if is_open.any():
                 findings.stack.append(halves.take(is_open))
-
-    def _unsafe_middles(self, boxes: Boxes) -> list[tuple[int, Floats]]:
-        middles = boxes.lower / 2 + boxes.upper / 2
-        with np.errstate(all="ignore"):
-            outputs = evaluate(self._network, middles)
-        excess = self._goal.by_case(self._goal.excess(boxes.regions, outputs)).min(axis=1)
-        deepest = np.argsort(excess)[:SUSPECTS_PER_STEP]
-        return [(boxes.regions[box], middles[box]) for box in deepest if excess[box] <= 0]
 
     def _bound(self, halves: Boxes, deadline: float | None) -> Boxes:
         """Keeping stable neurons' ranges saves most of a back-substitution's work, but would stall
@@ -94,7 +82,7 @@ class Brancher:
             return fresh
         return bounded
 
-    def _settle_leaves(self, boxes: Boxes, findings: Findings, deadline: float | None) -> Boxes:
+    def _settle_leaves(self, boxes: Boxes, findings: Explored, deadline: float | None) -> Boxes:
         """The boxes that are still to be split."""
         masks = (unstable(layer, boxes.range_of) for layer in self._network.layers)
         counts = sum((m.sum(axis=1) for m in masks if m is not None), np.zeros(len(boxes), np.intp))
@@ -113,7 +101,7 @@ class Brancher:
                 findings.decided += float(boxes.share[box])
                 remaining[box] = False
             elif counts[box] == 0:
-                findings.stuck += 1
+                findings.stuck.append(boxes.take(np.array([box])))
                 remaining[box] = False
             if outcome.suspects:
                 break

@@ -1,83 +1,43 @@
-"""Sharing the time between the attack and branch and bound, and the work between cores."""
+"""One search, which shares its time among strategies by what it measures, and its work among cores.
+
+Every strategy hands out short jobs. The attack looks for counterexamples. The others rule cases
+out, and whichever is first to close a case closes it for all.
+"""
 
 import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from flowcert_engine.arrays import Mask
 from flowcert_engine.search.analyzers import Analyzers
-from flowcert_engine.search.attack import attack
-from flowcert_engine.search.bounding import batch_size
-from flowcert_engine.search.boxes import Boxes, pop
-from flowcert_engine.search.branch import Brancher, Findings
+from flowcert_engine.search.attacking import Attacking
+from flowcert_engine.search.boxes import Boxes
 from flowcert_engine.search.goal import Goal
-from flowcert_engine.search.leaves import Leaf, deepest_on_path, has_paths
+from flowcert_engine.search.inputs.strategy import InputSplitting
+from flowcert_engine.search.jobs import SLICE_SECONDS, Findings, Job, OpenCases, Strategy, Workspace
+from flowcert_engine.search.neurons.strategy import Narrowing, NeuronSplitting
 from flowcert_engine.search.results import Counterexample
+from flowcert_engine.search.splitting import FEW_INPUTS
 from flowcert_engine.search.witness import Run, confirm
 from flowcert_language.workers import Resident, Worker, WorkerPool
 
 # Workers take about half a second to start, so they are started only for a longer search.
 SECONDS_ALONE = 1.0
-SLICE_SECONDS = 0.2
-ATTACK_SHARE = 0.2
+ATTACK_SHARE = 0.15
 ATTACKS_WITHOUT_SPLITTING = 2
-ATTACK_STEPS = (30, 60, 120)
-# Past this the search goes on one box at a time, and at twice this it stops.
-OPEN_BYTES = 2**28
+# The time for neurons over that for inputs. It starts at one of these, for few inputs and for many,
+# and moves with the times that the two expect to need, though neither ever stops.
+FEW_INPUTS_ODDS, MANY_INPUTS_ODDS = 0.1, 20.0
+LEAST_ODDS, MOST_ODDS = 0.05, 50.0
+# What neurons are expected to need before they are tried. Estimates past the second are all alike.
+UNTRIED_SECONDS = 5.0
+HOPELESS_SECONDS = 1000.0
 MOST_FAILURES = 256
 
-
-@dataclass(frozen=True)
-class Attack:
-    goal: int
-    targets: Mask
-    turn: int
-
-
-@dataclass(frozen=True)
-class Branch:
-    goal: int
-    boxes: Boxes
-    batch: int
-
-
-Job = Attack | Branch
-
-
-class Searcher:
-    """Does jobs, in this process or as a worker's resident."""
-
-    def __init__(self, analyzers: Analyzers, goals: Sequence[Goal], deadline: float | None) -> None:
-        self._analyzers, self._goals, self._deadline = analyzers, goals, deadline
-        self._latest: tuple[int, Brancher] | None = None
-
-    def do(self, job: Job) -> tuple[Findings, float]:
-        start = time.monotonic()
-        findings = self._attack(job) if isinstance(job, Attack) else self._branch(job)
-        return findings, time.monotonic() - start
-
-    def _branch(self, job: Branch) -> Findings:
-        if self._latest is None or self._latest[0] != job.goal:
-            goal = self._goals[job.goal]
-            self._latest = job.goal, Brancher(self._analyzers.of(goal).analyzer, goal)
-        return self._latest[1].explore(job.boxes, job.batch, SLICE_SECONDS, self._deadline)
-
-    def _attack(self, job: Attack) -> Findings:
-        goal, deadline = self._goals[job.goal], self._deadline
-        network, rng = self._analyzers.of(goal).network, np.random.default_rng(job.turn)
-        steps = ATTACK_STEPS[min(job.turn, len(ATTACK_STEPS) - 1)]
-        points = attack(network, goal, job.targets, rng, steps=steps, deadline=deadline)
-        unsafe, region = points.take(points.excess <= 0), points.regions[0]
-        suspects = list(zip(unsafe.regions.tolist(), unsafe.x, strict=True))
-        if job.turn and has_paths(network):
-            leaf = Leaf(network, goal, region, goal.lower[region], goal.upper[region], {}, deadline)
-            suspects += [(region, x) for x in deepest_on_path(leaf, points.x[0], points.cases[0])]
-        return Findings(suspects=suspects)
+Turn = tuple[Strategy, Job]
 
 
 class Search:
@@ -98,54 +58,58 @@ class Search:
     ) -> None:
         self._analyzers, self._goals, self._run = analyzers, goals, run
         self._wanted, self._deadline = wanted, deadline
-        self._stacks = {number: [boxes] for number, boxes in enumerate(roots) if len(boxes)}
-        self._targets = [(n, _targets(goals[n], stack[0])) for n, stack in self._stacks.items()]
-        self._seconds = {Attack: 0.0, Branch: 0.0}
+        self._cases = OpenCases(goals, roots)
+        self._attack = Attacking(self._cases)
+        self._inputs = InputSplitting(analyzers, goals, roots, self._cases)
+        self._neurons = NeuronSplitting(analyzers, goals, roots, self._cases)
+        self._narrowing = Narrowing(self._neurons)
         self._start, self._enough_at = time.monotonic(), math.inf
-        self._attacks = self._branching = 0
-        self._open_bytes = sum(boxes.nbytes for boxes in roots)
-        self._regions = sum(len(goal.regions) for goal in goals)
-        self._decided = float(self._regions - sum(map(len, roots)))
+        self._regions, self._decided = sum(len(goal.regions) for goal in goals), 0.0
         self.counterexamples: dict[tuple[float, ...], Counterexample] = {}
-        self.bounded, self.stuck, self.failures = self._regions, 0, 0
+        self.bounded, self.failures = self._regions, 0
 
     @property
     def complete(self) -> bool:
-        return not (self._stacks or self._branching or self.stuck)
+        return not self._cases.regions
 
     @property
     def decided(self) -> float:
-        return 1.0 if self.complete else min(self._decided / self._regions, 1.0)
+        if self.complete:
+            return 1.0
+        by_neurons = self._regions - self._cases.regions + self._neurons.decided
+        self._decided = max(self._decided, self._inputs.decided, by_neurons)
+        return min(self._decided / self._regions, 1.0)
 
     @property
     def out_of_memory(self) -> bool:
-        return self._open_bytes > 2 * OPEN_BYTES
+        return self._inputs.out_of_memory
 
     def only_attack(self) -> None:
-        searcher = Searcher(self._analyzers, self._goals, self._deadline)
-        while self._goes_on() and self._attacks < ATTACKS_WITHOUT_SPLITTING * len(self._targets):
-            job = self._next_attack()
-            self._absorb(job, *searcher.do(job))
+        workspace = Workspace(self._analyzers, self._goals, self._deadline)
+        while self._goes_on() and self._attack.rounds < ATTACKS_WITHOUT_SPLITTING:
+            if job := self._attack.job(1):
+                self._absorb((self._attack, job), *_do(workspace, job))
 
     def run(self, attacks: bool, cores: int, progress: Callable[[float], None]) -> None:
         """Raises TimeoutError at the deadline, and WorkerCrashed."""
-        searcher = Searcher(self._analyzers, self._goals, self._deadline)
+        workspace = Workspace(self._analyzers, self._goals, self._deadline)
         while self._goes_on():
             if cores > 1 and self._is_long():
                 return self._run_in_workers(attacks, cores, progress)
-            job = self._next_job(attacks, 1)
-            self._absorb(job, *searcher.do(job))
+            if turn := self._next_turn(attacks, 1, []):
+                self._absorb(turn, *_do(workspace, turn[1]))
             progress(self.decided)
         return None
 
     def _run_in_workers(self, attacks: bool, cores: int, progress: Callable[[float], None]) -> None:
-        searcher = Resident(Searcher, self._analyzers, self._goals, self._deadline)
-        running: dict[Future[tuple[Findings, float]], Job] = {}
+        workspace = Resident(Workspace, self._analyzers, self._goals, self._deadline)
+        running: dict[Future[tuple[Findings, float]], Turn] = {}
         with WorkerPool(cores) as pool:
             while self._goes_on():
-                while self._stacks and len(running) < cores:
-                    job = self._next_job(attacks, cores - len(running))
-                    running[pool.submit(partial(_do_in_worker, searcher, job))] = job
+                while (idle := cores - len(running)) and (
+                    turn := self._next_turn(attacks, idle, [each for each, _ in running.values()])
+                ):
+                    running[pool.submit(partial(_do_in_worker, workspace, turn[1]))] = turn
                 for future in wait(running, SLICE_SECONDS, FIRST_COMPLETED).done:
                     self._absorb(running.pop(future), *future.result())
                     progress(self.decided)
@@ -159,41 +123,50 @@ class Search:
         now = time.monotonic()
         if len(self.counterexamples) >= self._wanted or now > self._enough_at:
             return False
-        if not (self._stacks or self._branching) or self.out_of_memory:
+        if self.complete or not self._inputs.has_work or self.out_of_memory:
             return False
         if self._deadline is not None and now > self._deadline:
             raise TimeoutError
-        return bool(self.counterexamples) or self.stuck + self.failures < MOST_FAILURES
+        return bool(self.counterexamples) or self._inputs.stuck + self.failures < MOST_FAILURES
 
-    def _next_job(self, attacks: bool, takers: int) -> Job:
-        behind = self._seconds[Attack] < ATTACK_SHARE * self._seconds[Branch]
-        if attacks and (behind or self._attacks < len(self._targets)):
-            return self._next_attack()
-        goal, stack = next(iter(self._stacks.items()))
-        batch = batch_size(self._analyzers.of(self._goals[goal]).analyzer.network) // 2
-        if self._open_bytes > OPEN_BYTES:
-            batch = 1
-        boxes = pop(stack, min(4 * batch, math.ceil(sum(map(len, stack)) / takers)))
-        if not stack:
-            del self._stacks[goal]
-        self._branching += 1
-        self._open_bytes -= boxes.nbytes
-        return Branch(goal, boxes, batch)
+    def _next_turn(self, attacks: bool, takers: int, running: Sequence[Strategy]) -> Turn | None:
+        """A job of the strategy that would be furthest behind its share even after it."""
+        shares = self._shares(attacks)
 
-    def _next_attack(self) -> Attack:
-        turn, place = divmod(self._attacks, len(self._targets))
-        self._attacks += 1
-        return Attack(*self._targets[place], turn)
+        def lead(each: Strategy) -> float:
+            if each.is_urgent:
+                return 0
+            return (each.seconds + each.pace * (1 + running.count(each))) / shares[each]
 
-    def _absorb(self, job: Job, findings: Findings, seconds: float) -> None:
-        self._seconds[type(job)] += seconds
-        if findings.stack:
-            self._stacks.setdefault(job.goal, []).extend(findings.stack)
-        self._open_bytes += sum(boxes.nbytes for boxes in findings.stack)
-        self._decided += findings.decided
+        turns = ((each, each.job(takers)) for each in sorted(shares, key=lead))
+        return next(((each, job) for each, job in turns if job), None)
+
+    def _shares(self, attacks: bool) -> dict[Strategy, float]:
+        odds, narrowing = self._odds(), self._narrowing.share
+        shares: dict[Strategy, float] = {self._inputs: 1 / (1 + odds)}
+        if odds:
+            shares[self._neurons] = (1 - narrowing) * odds / (1 + odds)
+            shares[self._narrowing] = narrowing * odds / (1 + odds)
+        return shares | ({self._attack: ATTACK_SHARE} if attacks else {})
+
+    def _odds(self) -> float:
+        if (focus := self._neurons.focus) is None:
+            return 0.0
+        few = np.count_nonzero(np.subtract(*focus.ranges[0])) <= FEW_INPUTS
+        # A row between inputs cuts across boxes, however few the inputs are.
+        odds = FEW_INPUTS_ODDS if few and not len(focus.conditions.columns) else MANY_INPUTS_ODDS
+        if (need := self._inputs.remaining()) is not None:
+            needs = need, self._neurons.remaining() or UNTRIED_SECONDS
+            inputs, neurons = np.clip(needs, SLICE_SECONDS, HOPELESS_SECONDS)
+            odds *= inputs / neurons
+        return min(max(odds, LEAST_ODDS), MOST_ODDS)
+
+    def _absorb(self, turn: Turn, findings: Findings, seconds: float) -> None:
+        strategy, job = turn
+        strategy.seconds += seconds
+        strategy.pace = seconds
+        strategy.absorb(job, findings)
         self.bounded += findings.bounded
-        self.stuck += findings.stuck
-        self._branching -= isinstance(job, Branch)
         network, regions = self._analyzers.network, self._goals[job.goal].regions
         for region, point in findings.suspects:
             if len(self.counterexamples) >= self._wanted:
@@ -207,11 +180,10 @@ class Search:
             self._enough_at = min(self._enough_at, 2 * time.monotonic() - self._start + 1)
 
 
-def _targets(goal: Goal, boxes: Boxes) -> Mask:
-    targets = np.zeros((len(goal.regions), len(goal.starts)), bool)
-    targets[boxes.regions] = boxes.open
-    return targets
+def _do(workspace: Workspace, job: Job) -> tuple[Findings, float]:
+    start = time.monotonic()
+    return job.run(workspace), time.monotonic() - start
 
 
-def _do_in_worker(searcher: Resident, job: Job, worker: Worker) -> tuple[Findings, float]:
-    return worker.call(Searcher.do, searcher, job)
+def _do_in_worker(workspace: Resident, job: Job, worker: Worker) -> tuple[Findings, float]:
+    return worker.call(_do, workspace, job)

@@ -8,7 +8,7 @@ import pytest
 
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.properties.property import Box, Property, Region, Row
-from flowcert_engine.search import search, ties
+from flowcert_engine.search import jobs, search, ties
 from flowcert_engine.search.results import Verdict
 from tests.engine.networks import conv_onnx, dense_parameters, residual_onnx
 from tests.engine.search.problems import (
@@ -156,7 +156,7 @@ def test_a_crashed_worker_is_not_a_proof(long_search, monkeypatch):
 
 def test_a_search_past_its_memory_budget_stops(long_search, monkeypatch):
     verifier, least = long_search
-    monkeypatch.setattr(search, "OPEN_BYTES", 1)
+    monkeypatch.setattr(jobs, "OPEN_BYTES", 1)
     result = verifier.decide(below(2, least - CLOSE))
     assert result.verdict is Verdict.UNKNOWN
     assert "memory" in result.reason

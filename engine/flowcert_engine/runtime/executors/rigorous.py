@@ -1,0 +1,210 @@
+"""Bounds from a plan, for whatever values were proposed, with all rounding accounted for.
+
+Affine layers, exact neurons and the input box are the substitutions of a plain pass. Only the
+relaxed neurons differ, as each sub-problem has its own lines for them.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.network import maps
+from flowcert_engine.network.graph import Affine
+from flowcert_engine.numerics.rounding import gamma
+from flowcert_engine.plan.lines import Lines, position
+from flowcert_engine.plan.plan import Plan, Relaxation
+from flowcert_engine.plan.subproblems import Batch, Objectives
+from flowcert_engine.runtime import forms
+from flowcert_engine.runtime.blocks import Block, Dense, Diagonal, Explicit
+from flowcert_engine.runtime.forms import Accumulator, Form
+from flowcert_engine.runtime.numbers import ZERO, Number
+from flowcert_engine.runtime.space import Grids, Rows, Space
+from flowcert_engine.runtime.steps import AffineStep
+from flowcert_engine.runtime.substitutions import Substitution
+from flowcert_engine.runtime.tables import tabulated
+
+# Weighing two knots rounds three times, on numbers up to twice their size. Then come a product and
+# a sum with the multipliers.
+LINE_ROUNDINGS = 10
+
+
+class Rigorous:
+    """`affine` gives the step of an affine layer, which holds its weights."""
+
+    def __init__(self, plan: Plan, affine: Callable[[int], AffineStep]) -> None:
+        self._plan, self._affine = plan, affine
+        self._space = Space(plan.network, Grids(1), short=False, floored=False)
+        for layer, (lower, upper) in plan.ranges.items():
+            self._space.set_magnitude(layer, np.maximum(-lower, upper))
+        layers = enumerate(plan.network.layers)
+        self._known = {0, *plan.relaxations, *(k for k, e in layers if isinstance(e, Affine))}
+        self._substitution = cache(self._shared_substitution)
+
+    def bounds(self, objectives: Objectives, batch: Batch) -> Floats:
+        """A lower bound for each sub-problem, which is minus infinity where a number overflows."""
+        at = Rows(self._space, np.zeros(len(batch), np.intp))
+        with np.errstate(all="ignore"):
+            total = Accumulator(_objective(objectives, batch, at), at)
+            for layer in reversed(range(len(self._plan.network.layers))):
+                block = total.blocks.pop(layer, None)
+                if layer in self._plan.relaxations:
+                    self._replace_relaxed(total, self._plan.relaxations[layer], block, batch)
+                # A row between inputs stands in the last layer, with zero weights on the others.
+                if block is not None and (layer in self._known or block.explicit().values.any()):
+                    self._replace_shared(total, layer, block)
+            bounds = total.bound(-1)
+        return np.where(np.isfinite(bounds), bounds, -np.inf)
+
+    def _replace_shared(self, total: Accumulator, layer: int, block: Block) -> None:
+        substitution = self._substitution(layer)
+        if not substitution.is_finite:
+            total.errors.append(np.full(block.count, np.inf))
+        wanted = {target: self._wanted(target) for target in substitution.parts}
+        substitution.add_to(total, block, wanted, swapped=False)
+
+    def _wanted(self, layer: int) -> Indices | None:
+        """All of a layer but the neurons whose lines are both zero."""
+        relaxation = self._plan.relaxations.get(layer)
+        if relaxation is None or (used := self._substitution(layer).used) is None:
+            return None
+        kept = np.zeros(self._space.sizes[layer])
+        kept[used] = kept[relaxation.relaxed] = 1
+        return self._space.columns(kept)
+
+    def _shared_substitution(self, layer: int) -> Substitution:
+        """What replaces a layer's neurons in every sub-problem alike."""
+        grid = self._space.grid(layer)
+        at = Rows(self._space, grid.box)
+        if not layer:
+            below, above = (Form(Number(end), {}) for end in self._plan.ranges[0])
+        elif relaxation := self._plan.relaxations.get(layer):
+            below, above = (_as_form(relaxation, lines, at) for lines in relaxation.exact)
+        else:
+            step = self._affine(layer)
+            below = above = Form(step.bias(grid.cells, at), step.weighted(grid.cells).blocks)
+        return Substitution(tabulated(self._space, layer, below, above), -1)
+
+    def _replace_relaxed(
+        self, total: Accumulator, relaxation: Relaxation, block: Block | None, batch: Batch
+    ) -> None:
+        """A term c y becomes c times the lower line where c > 0, and the upper one elsewhere."""
+        relaxed, space = relaxation.relaxed, self._space
+        if not len(relaxed):
+            return
+        shape = len(relaxed), len(batch)
+        c = np.zeros(shape) if block is None else block.explicit().to_dense(relaxed).values.T
+        places = relaxation.places[:, relaxed]
+        pairs = zip(relaxation.sources, places, strict=True)
+        magnitudes = np.array([space.magnitude(source).flat[own] for source, own in pairs])
+        coefficients, rounding = np.zeros((len(places), *shape)), gamma(shape[0] + LINE_ROUNDINGS)
+        for side, clip in enumerate((np.maximum, np.minimum)):
+            part = clip(c, 0, order="C")
+            slopes, intercepts, sizes = self._lines(relaxation, side, batch, magnitudes)
+            coefficients += part * slopes
+            total.constants.append(np.einsum("nb,nb->b", part, intercepts))
+            error = sizes * rounding + space.underflow
+            total.errors.append(np.einsum("nb,nb->b", np.abs(part), error) + space.underflow)
+        _add_multipliers(total, coefficients, relaxation.layer, batch, magnitudes)
+        for source, own, values in zip(relaxation.sources, places, coefficients, strict=True):
+            _add_terms(total, source, own, values.T)
+
+    def _lines(
+        self, relaxation: Relaxation, side: int, batch: Batch, magnitudes: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each sub-problem's slopes [operands, neurons, batch], intercepts, and their size."""
+        lines, neurons = relaxation.envelopes.sides[side], np.arange(len(relaxation.relaxed))
+        shares = np.zeros((len(neurons), len(batch)))
+        if lines.knots > 1:
+            proposed = batch.shares[self._plan.shares[relaxation.layer, side]]
+            np.fmin(np.fmax(proposed, 0), 1, out=shares)
+        slopes, intercepts = _weighed(lines, shares)
+        sizes = lines.sizes(magnitudes)[:, None].repeat(len(batch), axis=1)
+        if narrowed := batch.narrowed.get(relaxation.layer):
+            cells = narrowed.neurons, narrowed.columns
+            own = narrowed.table.sides[side].take(narrowed.entries)
+            narrow = _weighed(own, shares[cells][:, None])
+            slopes[:, *cells], intercepts[cells] = narrow[0][..., 0], narrow[1][..., 0]
+            sizes[cells] = own.sizes(magnitudes[:, narrowed.neurons])
+        return slopes, intercepts, sizes
+
+
+def _weighed(lines: Lines, shares: Floats) -> tuple[Floats, Floats]:
+    """The weighted mean of the two knots around each of the shares [neurons, batch]."""
+    table = np.concatenate([lines.slopes, lines.intercepts[:, None]], axis=1)
+    if lines.knots > 2:
+        knots, shares = position(lines.last[:, None], shares)
+        flat = table.transpose(1, 2, 0).reshape(table.shape[1], -1)
+        knots += np.arange(len(knots))[:, None] * lines.knots
+        before, after = flat.take(knots, axis=1), flat.take(knots + 1, axis=1)
+    else:
+        before, after = table[0, ..., None], table[-1, ..., None]
+    mean = before + shares * (after - before)
+    return mean[:-1], mean[-1]
+
+
+def _objective(objectives: Objectives, batch: Batch, at: Rows) -> Form:
+    weights = objectives.normalised(batch.trees, batch.weights.astype(float))
+    # An infinite limit says nothing, and with weight zero it adds nothing.
+    limits = np.where(weights == 0, 0, objectives.limits[:, batch.trees] * weights)
+    coefficients = objectives.coefficients(batch.trees, weights)
+    blocks, magnitudes = {}, np.empty(len(coefficients))
+    for layer in np.unique(objectives.layers).tolist():
+        own = objectives.layers == layer
+        neurons = objectives.neurons[own]
+        magnitudes[own] = at.space.magnitude(layer).flat[neurons]
+        blocks[layer] = _sparsest(Dense(coefficients[own].T.copy(), neurons, at.space.sizes[layer]))
+    sizes = np.abs(limits) + weights * magnitudes[objectives.cells[:, batch.trees]]
+    radius = gamma(2 * len(weights) + 1) * sizes.sum(axis=0) + at.space.underflow
+    return Form(Number(-limits.sum(axis=0), radius), blocks)
+
+
+def _sparsest(block: Dense) -> Explicit:
+    """A bound on one neuron of a convolution stays within a window of each layer before it."""
+    assert block.columns is not None
+    if np.count_nonzero(block.values, axis=1).max() > 1:
+        return block
+    places = (block.values != 0).argmax(axis=1)
+    return Diagonal(block.values[np.arange(block.count), places], block.columns[places], block.size)
+
+
+def _as_form(relaxation: Relaxation, lines: Lines, at: Rows) -> Form:
+    form = Form(Number(lines.intercepts[0]), {})
+    for source, places, slopes in zip(
+        relaxation.sources, relaxation.places, lines.slopes[0], strict=True
+    ):
+        term = Diagonal(slopes, places, at.space.sizes[source])
+        form = forms.add(form, Form(ZERO, {source: term}), at)
+    return form
+
+
+def _add_multipliers(
+    total: Accumulator, coefficients: Floats, layer: int, batch: Batch, magnitudes: Floats
+) -> None:
+    """Subtracts b * side * (operand - point), which is not negative within the split."""
+    own = batch.splits["layer"] == layer
+    if not own.any():
+        return
+    splits, owners = batch.splits[own], batch.owners[own]
+    sides = np.where(splits["side"] > 0, 1.0, -1.0)
+    signed = np.fmax(splits["multiplier"], 0) * sides
+    cells = splits["operand"], splits["neuron"]
+    reach = np.abs(coefficients[*cells, owners]) + np.abs(signed)
+    sizes = reach * magnitudes[cells] + np.abs(signed * splits["point"])
+    np.subtract.at(coefficients, (*cells, owners), signed)
+    total.constants.append(np.bincount(owners, signed * splits["point"], len(batch)).astype(float))
+    rounding = gamma(np.bincount(owners).max() + 2)
+    total.errors.append(rounding * np.bincount(owners, sizes, len(batch)).astype(float))
+
+
+def _add_terms(total: Accumulator, source: int, places: Indices, values: Floats) -> None:
+    """Adds sum_n values[:, n] * (neuron places[n]). Windows that overlap name a neuron twice."""
+    size, space = total.at.space.sizes[source], total.at.space
+    if (np.diff(np.sort(places)) > 0).all():
+        total.add_block(source, Dense(np.ascontiguousarray(values), places, size))
+        return
+    picking = maps.Sparse(np.ones(len(places)), np.arange(len(places)), places, len(places), size)
+    sizes = np.abs(values) @ space.magnitude(source).flat[places]
+    total.errors.append(gamma(2 * len(places)) * sizes + space.underflow)
+    total.add_block(source, Dense(picking.apply_transposed(values), None, size))

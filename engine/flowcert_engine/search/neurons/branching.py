@@ -1,0 +1,93 @@
+"""Which neuron to split next, and where: at a kink, or inside a curve's or a product's range."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from flowcert_engine.arrays import Floats, Indices, Mask, Singles
+from flowcert_engine.network.graph import Layer
+from flowcert_engine.network.local import Local, local
+from flowcert_engine.plan.plan import Envelopes, Plan, Range
+from flowcert_engine.plan.subproblems import SPLIT, Splits
+from flowcert_engine.runtime.executors.fast import along, spread
+from flowcert_engine.search.neurons.ascent import Ascended
+from flowcert_engine.search.stability import kinks_of
+
+# What the gap where the bound is attained counts, beside the gap at the point of the cut.
+AT_WEIGHT = 0.1
+# A multiplier's steps, as a share of its neuron's coefficient.
+MULTIPLIER_RATE = 0.2
+# A curve is not cut finer than this share of the range that it started with.
+FINEST = 2.0**-20
+
+
+class _Cuts(NamedTuple):
+    """For each entry of a table: the operand to cut, and a point [operands, entries] on the cut."""
+
+    operands: Indices
+    points: Floats
+    possible: Mask
+
+
+class Brancher:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._locals: dict[int, Local] = {
+            layer: local(plan.network, layer, each.relaxed)
+            for layer, each in plan.relaxations.items()
+            if len(each.relaxed)
+        }
+
+    def cuts(self, found: Ascended) -> Splits:
+        """For each column, the cut whose neuron's line costs the bound most. Layer 0 is none."""
+        cuts, best = np.zeros(len(found.batch), SPLIT), np.zeros(len(found.batch))
+        for layer in self._locals:
+            scores, own = self._layer_cuts(found, layer)
+            better = scores > best
+            cuts[better], best[better] = own[better], scores[better]
+        return cuts
+
+    def _layer_cuts(self, found: Ascended, number: int) -> tuple[Singles, Splits]:
+        assert found.descent is not None and found.operands is not None
+        relaxation, layer = self._plan.relaxations[number], found.descent.layers[number]
+        narrowed, columns = found.batch.narrowed.get(number), np.arange(len(found.batch))
+        table: Envelopes = narrowed.table if narrowed else relaxation.envelopes
+        count = len(relaxation.relaxed)
+        lower, upper = (spread(end, count, narrowed, len(columns)) for end in table.ends)
+        whole = relaxation.envelopes.ends[1] - relaxation.envelopes.ends[0]
+        cuts = _cuts(self._plan.network.layers[number], (lower, upper), whole[..., None])
+        at = np.clip(found.operands[number], lower, upper)
+        gaps = self._gap(number, layer.line, cuts.points)
+        gaps += AT_WEIGHT * self._gap(number, layer.line, at)
+        sizes = np.abs(layer.coefficient)
+        # A neuron with no weight in this bound may still be all that keeps a leaf from exactness.
+        scores = np.where(cuts.possible, np.fmax(sizes * gaps, 1e-30), 0)
+        neurons = scores.argmax(axis=0)
+        result, operands = np.zeros(len(columns), SPLIT), cuts.operands[neurons, columns]
+        result["layer"], result["neuron"], result["operand"] = number, neurons, operands
+        result["point"] = cuts.points[operands, neurons, columns]
+        result["inherited"] = layer.pulls[operands, neurons, columns]
+        scale = np.maximum(sizes[neurons, columns], sizes.mean(axis=0))
+        result["multiplier"], result["rate"] = np.nan, MULTIPLIER_RATE * scale
+        return scores[neurons, columns], result
+
+    def _gap(self, number: int, line: Singles, operands: Floats) -> Floats:
+        flat = operands.reshape(-1, operands.shape[-1]).T
+        gaps: Floats = np.abs(along(line, operands) - self._locals[number].value(flat).T)
+        return gaps
+
+
+def _cuts(layer: Layer, ends: Range, whole: Floats) -> _Cuts:
+    lower, upper = ends
+    middle = lower / 2 + upper / 2
+    if kinks := kinks_of(layer):
+        points = np.full(lower.shape, kinks[0])
+        for kink in kinks[1:]:
+            points[np.abs(kink - middle) < np.abs(points - middle)] = kink
+        return _Cuts(
+            np.zeros(lower.shape[1:], np.intp), points, ((lower < points) & (points < upper))[0]
+        )
+    widths = (upper - lower) / whole
+    points = np.where(np.abs(middle) < (upper - lower) / 4, 0, middle)
+    operands = np.nan_to_num(widths).argmax(axis=0)
+    return _Cuts(operands, points, np.fmax.reduce(widths, axis=0) > FINEST)
