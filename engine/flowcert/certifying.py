@@ -96,7 +96,8 @@ def bounds(
     from flowcert_engine.properties.vnnlib import load_property
     from flowcert_engine.search.bounds import output_bounds
 
-    loaded, network = load_certifier(certifier), load_network(Path(model))
+    loaded = load_certifier(certifier)
+    network = load_network(Path(model), lambda: loaded.declared)
     found = output_bounds(loaded, network, load_property(Path(property)))
     return OutputBounds.of(found, before_softmax=network.softmax, by_layer=layers)
 
@@ -230,7 +231,7 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
         from flowcert_engine.search.bounds import output_bounds
         from flowcert_engine.search.verifier import Verifier, runner
 
-        network = load_network(model)
+        network = load_network(model, lambda: ready().declared)
         property, statement = _stated(question, network)
         verifier = Verifier(ready(), network, runner(model))
         verifier.prove(property, prover)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
+from typing import TYPE_CHECKING
 
 from flowcert_engine.compiler.cache import entry_path, read_entry, write_entry
 from flowcert_engine.compiler.compiled import Compiled, compile_program
@@ -17,6 +18,9 @@ from flowcert_language.program import Program
 from flowcert_language.soundness.keys import outline
 from flowcert_language.soundness.service import Prover
 
+if TYPE_CHECKING:
+    from flowcert_engine.network.functions.declared import Declared
+
 # A slower compilation may have had a query time out, and is not kept for later runs.
 PROMPT_SECONDS = 2.0
 
@@ -26,6 +30,13 @@ class Certifier:
     name: str
     program: Program
     compiled: Compiled
+
+    @cached_property
+    def declared(self) -> "Declared":
+        """The functions of its own operators, by which a model's nodes are read and matched."""
+        from flowcert_engine.network.functions.declared import declared_in  # It loads numpy.
+
+        return declared_in(self.program)
 
     @cached_property
     def digest(self) -> str:

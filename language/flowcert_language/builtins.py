@@ -73,6 +73,18 @@ _BUILTINS = (
         reserved=False,
     ),
     Builtin(
+        "lowest",
+        ("k", "l", "u"),
+        "In an `Elementwise` rule, the infimum of `f(x) - k * x` for `x` from `l` to `u`.",
+        reserved=False,
+    ),
+    Builtin(
+        "highest",
+        ("k", "l", "u"),
+        "In an `Elementwise` rule, the supremum of `f(x) - k * x` for `x` from `l` to `u`.",
+        reserved=False,
+    ),
+    Builtin(
         "map",
         ("f",),
         "The constant of a `PolyExp` or `SymExp`, plus `f(variable, coefficient)` for each of its "
@@ -95,6 +107,8 @@ _BUILTINS = (
     ),
     Builtin("concat", ("ys",), "The elements of `xs`, then those of `ys`.", receiver="xs"),
 )
+
+EXTREMES = ("lowest", "highest")
 
 FLOW = Builtin(
     "flow",

@@ -45,6 +45,7 @@ class Code(Enum):
     VALUE_COUNT = "value-count", "A rule or a `let` does not get one value for each field or name."
     MISPLACED_IN = "misplaced-in", "`In` is not a conjunct of the shape, or repeats a field."
     MISPLACED_FREE = "misplaced-free", "`free` is in a built-in's function, or outside a rule."
+    MISPLACED_EXTREME = "misplaced-extreme", "`lowest` or `highest` is where it has no `f`."
     UNSET_FIELD = "unset-field", "A rule of the first forward flow reads a field of `curr`."
     MISSING_METADATA = "missing-metadata", "A rule reads metadata that the neuron does not have."
     STORED_SYMBOL = "stored-symbol", "A noise symbol from a field enters a `PolyExp`."

@@ -1,79 +1,102 @@
-"""The network operators that a transformer can have rules for."""
+"""The network operators that a transformer can have rules for.
 
-from collections.abc import Mapping
+The element-wise ones are declared in prelude.cf. The table here has their names alone, which the
+lexer needs. `checker/operators.py` adds their functions.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from types import MappingProxyType
+from typing import TYPE_CHECKING
 
+from flowcert_language.builtins import METADATA
 from flowcert_language.types import ListType, Scalar, Type
+
+if TYPE_CHECKING:
+    from flowcert_language.program import Function
 
 Operands = tuple[tuple[str, Type], ...]
 
+PRELUDE = Path(__file__).with_name("prelude.cf")
+ANY_FUNCTION = "Elementwise"
 NEURONS = ListType(Scalar.NEURON)
 ONE: Operands = (("prev", Scalar.NEURON),)
 MANY: Operands = (("prev", NEURONS),)
 TWO: Operands = (("prev_0", Scalar.NEURON), ("prev_1", Scalar.NEURON))
 TWO_LISTS: Operands = (("prev_0", NEURONS), ("prev_1", NEURONS))
+# The engine builds networks from these, so no program may declare them. It may hide any other.
+RESERVED_OPERATORS = frozenset(
+    {"Affine", "Maxpool", "Minpool", "Avgpool", "Neuron_list_mult", ANY_FUNCTION}
+    | {"Relu", "LeakyRelu", "Relu6", "Abs", "HardTanh", "HardSigmoid", "HardSwish"}
+    | {"Sigmoid", "Tanh", "Neuron_add", "Neuron_mult", "Neuron_max", "Neuron_min"}
+)
 
 
 @dataclass(frozen=True)
 class Operator:
     """`operands` are the names that a rule binds besides `curr`; `fact` is how they relate.
 
-    A backward operator tightens an input of the operator that it `reverses`.
+    A backward operator tightens an input of the operator that it `reverses`. A declared one has
+    its `function`, of the inputs and then of any metadata.
     """
 
     name: str
     operands: Operands
     fact: str
     reverses: str | None = None
+    function: "Function | None" = None
 
     @property
     def has_lists(self) -> bool:
         return any(isinstance(kind, ListType) for _, kind in self.operands)
 
 
-def _reverse(name: str, operands: Operands, fact: str) -> Operator:
-    return Operator(f"rev_{name}", operands, fact, reverses=name)
+def metadata_of(operator: str) -> list[str]:
+    """What only the `curr` of this operator's rules has."""
+    return [each.name for each in METADATA.values() if each.operator == operator]
 
 
-def _activation(name: str, formula: str) -> tuple[Operator, Operator]:
-    return (
-        Operator(name, ONE, "curr = " + formula.format(x="prev")),
-        _reverse(name, ONE, "prev = " + formula.format(x="curr")),
-    )
+def declared(
+    name: str, parameters: Sequence[str], body: str, function: "Function | None" = None
+) -> Iterator[Operator]:
+    """What `operator name(parameters) = body;` declares: the operator, and its reverse."""
+    metadata = {each: f"curr[{each}]" for each in metadata_of(name)}
+    inputs = [each for each in parameters if each not in metadata]
+    operands = ONE if len(inputs) == 1 else TWO
+    first, *others = (operand for operand, _ in operands)
+
+    def applied(*arguments: str) -> str:
+        names = dict(zip(inputs, arguments, strict=False)) | metadata
+        return re.sub(r"[^\W\d][\w']*", lambda word: names.get(word[0], word[0]), body)
+
+    yield Operator(name, operands, f"curr = {applied(first, *others)}", function=function)
+    if not metadata:  # That would belong to the output, and a backward rule's `curr` is an input.
+        fact = f"{first} = {applied('curr', *others)}"
+        yield Operator(f"rev_{name}", operands, fact, name, function)
 
 
-def _binary(name: str, formula: str) -> tuple[Operator, Operator]:
-    return (
-        Operator(name, TWO, "curr = " + formula.format(x="prev_0", y="prev_1")),
-        _reverse(name, TWO, "prev_0 = " + formula.format(x="curr", y="prev_1")),
-    )
+def _prelude() -> Iterator[Operator]:
+    text = PRELUDE.read_text(encoding="utf-8")
+    for name, parameters, body in re.findall(r"^operator (\w+)\((.*?)\) = (.*);$", text, re.M):
+        yield from declared(name, parameters.split(", "), body)
 
 
 _ALL = (
     Operator("Affine", MANY, "curr = prev.dot(curr[weight]) + curr[bias]"),
-    _reverse("Affine", MANY, "curr equals every entry of curr[equations]"),
-    *_activation("Relu", "max({x}, 0)"),
-    Operator("LeakyRelu", ONE, "curr = prev >= 0 ? prev : curr[slope] * prev"),
-    *_activation("Relu6", "min(max({x}, 0), 6)"),
-    *_activation("Abs", "max({x}, -{x})"),
-    *_activation("HardTanh", "min(max({x}, -1), 1)"),
-    *_activation("HardSigmoid", "min(max(({x} + 1) / 2, 0), 1)"),
-    *_activation("HardSwish", "{x} * min(max({x} + 3, 0), 6) / 6"),
-    Operator("Sigmoid", ONE, "curr = sigma(prev) = 1 / (1 + exp(-prev))"),
-    Operator("Tanh", ONE, "curr = tanh(prev)"),
+    Operator("rev_Affine", MANY, "curr equals every entry of curr[equations]", "Affine"),
+    *_prelude(),
+    Operator(ANY_FUNCTION, ONE, "curr = f(prev), for any function f that has no rule of its own"),
     Operator("Maxpool", MANY, "curr = max(prev)"),
-    _reverse(
-        "Maxpool",
+    Operator(
+        "rev_Maxpool",
         (*MANY, ("curr_list", NEURONS)),
         "each of prev = max(curr, max(curr_list)), where curr_list is the rest of the window",
+        "Maxpool",
     ),
     Operator("Minpool", MANY, "curr = min(prev)"),
     Operator("Avgpool", MANY, "curr = avg(prev)"),
-    *_binary("Neuron_add", "{x} + {y}"),
-    *_binary("Neuron_mult", "{x} * {y}"),
-    *_binary("Neuron_max", "max({x}, {y})"),
-    *_binary("Neuron_min", "min({x}, {y})"),
     Operator("Neuron_list_mult", TWO_LISTS, "curr = the inner product of prev_0 and prev_1"),
 )
 

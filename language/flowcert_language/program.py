@@ -172,7 +172,9 @@ class Callback:
 
 
 FunctionName = Literal["sigma", "tanh", "exp", "sqrt", "abs", "log", "erf", "sin", "cos"]
-PrimitiveName = Literal["sum", "avg", "len", "min", "max", "dot", "concat"] | FunctionName
+PrimitiveName = (
+    Literal["sum", "avg", "len", "min", "max", "dot", "concat", "lowest", "highest"] | FunctionName
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -300,6 +302,8 @@ class Program:
     functions: tuple[Function, ...]
     transformers: tuple[Transformer, ...]
     flows: tuple[Flow, ...]
+    # Those that it declares or imports, without their reverses.
+    operators: tuple[Operator, ...] = ()
 
     @property
     def rules(self) -> tuple[Rule, ...]:

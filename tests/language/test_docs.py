@@ -33,7 +33,9 @@ TABLES = {
         for each in METADATA.values()
     ],
     ("language.md", "Operator"): [
-        (f"`{each.name}`", operands(each), f"`{each.fact}`") for each in OPERATORS.values()
+        (f"`{each.name}`", operands(each), f"`{each.fact}`")
+        for each in OPERATORS.values()
+        if each.reverses in (None, "Affine", "Maxpool")
     ],
     ("diagnostics.md", "Code"): [(f"`{code.value}`", code.meaning) for code in Code],
 }

@@ -3,7 +3,7 @@ import pytest
 from flowcert_language.checker.analysis import analyze, load_program
 from flowcert_language.errors import InputError
 from flowcert_language.library import bundled_names, certifier_path
-from flowcert_language.operators import OPERATORS
+from flowcert_language.operators import RESERVED_OPERATORS
 from flowcert_language.soundness.prove import prove_rule
 from flowcert_language.soundness.verdicts import Verdict
 from flowcert_language.syntax.formatter import format_text
@@ -27,8 +27,7 @@ def test_every_bundled_certifier_is_formatted(name):
 @pytest.mark.parametrize("name", ["interval", "deepz", "deeppoly"])
 def test_the_main_three_have_every_forward_operator(name):
     rules = load_program(certifier_path(name).read_text()).rules
-    forward = {each for each in OPERATORS.values() if each.reverses is None}
-    assert {rule.operator for rule in rules} == forward
+    assert {rule.operator.name for rule in rules} == RESERVED_OPERATORS
 
 
 def test_a_file_wins_over_a_bundled_name_but_a_folder_does_not(tmp_path, monkeypatch):

@@ -27,7 +27,7 @@ class SampleRun:
 
     def __init__(self, certifier: Certifier, model: Model, data: DataSet) -> None:
         self._model, self._digest = model, model_digest(model)
-        network = load_network(model)
+        network = load_network(model, lambda: certifier.declared)
         self.samples = Samples(data, network)
         rules = list(Analyzer(certifier, network).rules)
         proofs = prove_certifier(certifier, rules)

@@ -37,6 +37,7 @@ class Op(IntEnum):
     MAXIMUM = auto()
     MINIMUM = auto()
     FUNCTION = auto()  # data: sigma, tanh, exp, sqrt, log, erf, sin or cos
+    EXTREME = auto()  # data: lowest or highest, of the layer's function
     SLOPE = auto()  # a SymExp used as a free slope: its symbols are zero
     MOVED = auto()  # data: the Move by which a number is made exact
     COMPARE = auto()  # data: <, <=, == or !=
@@ -219,12 +220,12 @@ ARITHMETIC: Mapping[Op, Callable[..., Any]] = MappingProxyType(
     }
 )
 _LEAF_DEPENDS: Mapping[Op, Depends] = MappingProxyType(
-    dict.fromkeys((Op.OPERAND, Op.WEIGHTED, Op.EPS, Op.FREE), Depends.ROW)
+    dict.fromkeys((Op.OPERAND, Op.WEIGHTED, Op.EPS, Op.FREE, Op.EXTREME), Depends.ROW)
     | {Op.STEP: Depends.STEP, Op.FIELD: Depends.FIELDS}
 )
 _ELEMENTWISE = frozenset(
     {*ARITHMETIC, Op.CONSTANT, Op.STEP, Op.MAXIMUM, Op.MINIMUM, Op.FUNCTION, Op.MOVED}
-    | {Op.COMPARE, Op.NOT, Op.AND, Op.OR, Op.SELECT, Op.FREE}
+    | {Op.COMPARE, Op.NOT, Op.AND, Op.OR, Op.SELECT, Op.FREE, Op.EXTREME}
 )
 _NAMES = (Op.OPERAND, Op.PARAMETER)
 _SINGLE = (Op.TRAVERSE, Op.LP, Op.FREE)

@@ -225,6 +225,8 @@ class Lowering:
             case "abs":
                 opposite = self.build.node(Op.NEGATE, *arguments)
                 return self.build.node(Op.MAXIMUM, *arguments, opposite)
+            case "lowest" | "highest":
+                return self.build.node(Op.EXTREME, *arguments, data=expr.name, span=expr.span)
             case "concat":
                 return self.build.node(Op.CONCAT, *arguments)
             case "sum" | "avg" | "len" | "min" | "max":

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.network.functions.formula import Formula
 from flowcert_engine.network.graph import (
     Affine,
     Elementwise,
@@ -30,6 +31,7 @@ from flowcert_engine.network.weights import (
     sparse_term,
     weights_of,
 )
+from flowcert_language.operators import ANY_FUNCTION
 
 # A matrix of at least this size is held sparse if at most this share of it is not zero.
 SPARSE_SIZE, SPARSE_SHARE = 2**18, 0.02
@@ -104,13 +106,27 @@ class Builder:
             terms.append(sparse_term(source, shape, *_summed_entries(group)))
         return self.append(make_affine(self.name, terms, bias))
 
-    def elementwise(self, operator: str, *views: View, slope: Floats | None = None) -> View:
+    def elementwise(
+        self,
+        operator: str,
+        *views: View,
+        slope: Floats | None = None,
+        formula: Formula | None = None,
+    ) -> View:
+        """A slope, and the constants of a formula, go by the entries of the views."""
         first = self.settle(views[0])
-        sources = (first.source, *(self.in_order(_reordered(view, first)) for view in views[1:]))
+        others = (_reordered(self._settled.get(view, view), first) for view in views[1:])
+        sources = (first.source, *map(self.in_order, others))
+        order = np.argsort(first.index, axis=None)
         if slope is not None:
-            slope = np.broadcast_to(slope, first.shape).ravel()[np.argsort(first.index, axis=None)]
-        layer = self.append(Elementwise(self.name, operator, sources, first.size, slope))
+            slope = np.broadcast_to(slope, first.shape).ravel()[order]
+        formula = formula and formula.take(order)
+        layer = self.append(Elementwise(self.name, operator, sources, first.size, slope, formula))
         return View(layer.source, first.index)
+
+    def apply(self, formula: Formula, view: View) -> View:
+        """Any function of one input. A constant in it is one number, or one for each entry."""
+        return self.elementwise(ANY_FUNCTION, view, formula=formula)
 
     def pool(self, operator: str, view: View, windows: Indices) -> View:
         """`windows[i]` are the positions in the flattened view that neuron i reads."""

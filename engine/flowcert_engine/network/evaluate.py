@@ -6,31 +6,14 @@ from types import MappingProxyType
 import numpy as np
 
 from flowcert_engine.arrays import Floats
-from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Network, Pool
-
-
-def sigmoid(x: Floats) -> Floats:
-    small = np.exp(-np.abs(x))
-    return np.asarray(np.where(x >= 0, 1.0, small) / (1 + small))
-
-
-# Only whole numbers appear, so that the rational ones also work on arrays of fractions.
-ELEMENTWISE: Mapping[str, Callable[..., Floats]] = MappingProxyType(
-    {
-        "Relu": lambda x: np.maximum(x, 0),
-        "LeakyRelu": lambda x, slope: np.where(x >= 0, x, slope * x),
-        "Relu6": lambda x: np.clip(x, 0, 6),
-        "Abs": np.abs,
-        "HardTanh": lambda x: np.clip(x, -1, 1),
-        "HardSigmoid": lambda x: np.clip((x + 1) / 2, 0, 1),
-        "HardSwish": lambda x: x * np.clip(x + 3, 0, 6) / 6,
-        "Sigmoid": sigmoid,
-        "Tanh": np.tanh,
-        "Neuron_add": np.add,
-        "Neuron_mult": np.multiply,
-        "Neuron_max": np.maximum,
-        "Neuron_min": np.minimum,
-    }
+from flowcert_engine.network.graph import (
+    Affine,
+    Elementwise,
+    InnerProduct,
+    Input,
+    Layer,
+    Network,
+    Pool,
 )
 
 POOLS: Mapping[str, Callable[[Floats], Floats]] = MappingProxyType(
@@ -58,16 +41,20 @@ def layer_values(network: Network, x: Floats) -> list[Floats]:
 def layer_value(layer: Layer, values: list[Floats]) -> Floats:
     """One layer's neurons, given those of the layers before it."""
     match layer:
+        case Input():
+            return values[0]
         case Affine():
             total = np.broadcast_to(layer.bias, (len(values[0]), layer.size))
             for term in layer.terms:
                 total = total + term.weights.apply(values[term.source])
             return total
         case Elementwise():
-            slope = () if layer.slope is None else (layer.slope,)
-            return ELEMENTWISE[layer.operator](*(values[each] for each in layer.sources), *slope)
-        case InnerProduct():
-            return layer.value(*(values[each] for each in layer.sources))
-        case Pool():
-            return POOLS[layer.operator](values[layer.source][:, layer.windows])
-    return values[0]
+            return layer.function(*(values[each] for each in layer.sources))
+    return window_value(layer, values)
+
+
+def window_value(layer: Pool | InnerProduct, values: list[Floats]) -> Floats:
+    """In floats or in fractions, with or without a batch axis."""
+    if isinstance(layer, InnerProduct):
+        return layer.value(*(values[each] for each in layer.sources))
+    return POOLS[layer.operator](values[layer.source][..., layer.windows])

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 from flowcert_engine.arrays import Indices
-from flowcert_engine.network.evaluate import ELEMENTWISE, POOLS
+from flowcert_engine.network.evaluate import window_value
 from flowcert_engine.network.graph import (
     Affine,
     Elementwise,
@@ -40,7 +40,7 @@ def exact_evaluate(network: Network, x: Iterable[Fraction | float]) -> Fractions
 def exact_layer_values(network: Network, x: Iterable[Fraction | float]) -> list[Fractions]:
     """Each layer's neurons at one input.
 
-    Raises `Irrational`, with the layer's name, at a smooth activation or a square root.
+    Raises `Irrational`, with the layer's name, at a smooth activation, a square root or a pole.
     """
     values = [to_fractions([Fraction(each) for each in x])]  # type: ignore[arg-type]
     for layer in network.layers[1:]:
@@ -58,11 +58,8 @@ def _layer_value(layer: Layer, values: list[Fractions]) -> Fractions:
             for term in layer.terms:
                 total += apply_exactly(term.weights, weights_of(term).exact(), values[term.source])
             return total
-        case Elementwise() if layer.operator not in ("Sigmoid", "Tanh"):
-            slope = () if layer.slope is None else (to_fractions(layer.slope),)
-            return ELEMENTWISE[layer.operator](*(values[each] for each in layer.sources), *slope)
-        case InnerProduct():
-            return layer.value(*(values[each] for each in layer.sources))
-        case Pool():
-            return POOLS[layer.operator](values[layer.source][layer.windows])
-    raise Irrational
+        case Elementwise():
+            return layer.function.exact(*(values[each] for each in layer.sources))
+        case InnerProduct() | Pool():
+            return window_value(layer, values)
+    raise TypeError(f"no exact value for {type(layer).__name__}")

@@ -6,12 +6,15 @@ output, both in ONNX's row-major order, and a layer reads only earlier ones.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.network.functions.declared import prelude
+from flowcert_engine.network.functions.formula import Formula, X
 from flowcert_engine.network.maps import LinearMap
-from flowcert_engine.network.reals import Recipe
+from flowcert_engine.network.reals import Recipe, reals
 from flowcert_engine.network.signature import Head, InputTensor, Label, input_names
 
 
@@ -67,7 +70,8 @@ class Affine:
 class Elementwise:
     """An operator of one or two inputs, such as `Relu` or `Neuron_add`, neuron by neuron.
 
-    `slope` has one entry a neuron, for `LeakyRelu` alone.
+    `slope` has one entry a neuron, for `LeakyRelu` alone. An operator that a program declares, and
+    `Elementwise` itself, which is any function, come with their `formula`.
     """
 
     name: str
@@ -75,6 +79,15 @@ class Elementwise:
     sources: tuple[int, ...]
     size: int
     slope: Floats | None = None
+    formula: Formula | None = None
+
+    @cached_property
+    def function(self) -> Formula:
+        if self.formula is not None:
+            return self.formula
+        if self.slope is None:
+            return prelude()[self.operator]
+        return prelude()[self.operator].of(X, Formula("constant", data=reals(self.slope)))
 
 
 @dataclass(frozen=True, eq=False)

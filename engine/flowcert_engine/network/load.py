@@ -1,7 +1,7 @@
 """Reading an ONNX model as a network that equals it over the reals."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from types import MappingProxyType
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from flowcert_engine.network.builder import Builder
+from flowcert_engine.network.functions.declared import Declared
 from flowcert_engine.network.graph import Input, Network
 from flowcert_engine.network.heads import is_sigmoid
 from flowcert_engine.network.importer import (
@@ -17,15 +18,18 @@ from flowcert_engine.network.importer import (
     categories,
     constants,
     convolutions,
+    elementwise,
     indexing,
     moves,
     pools,
     products,
+    quantisers,
     reductions,
     resize,
     sklearn,
     softmax,
 )
+from flowcert_engine.network.importer.declared import declared_handler
 from flowcert_engine.network.importer.inputs import find_inputs, float_type
 from flowcert_engine.network.importer.missing import missing_operators
 from flowcert_engine.network.importer.model_file import ModelFile
@@ -42,7 +46,7 @@ from flowcert_language.errors import InputError
 # A later family takes over an operator from an earlier one.
 FAMILIES = (
     *(arithmetic, constants, convolutions, indexing, moves, pools, products, reductions, resize),
-    *(sklearn, softmax, categories),
+    *(elementwise, quantisers, sklearn, softmax, categories),
 )
 HANDLERS: Mapping[str, Handler] = MappingProxyType(
     {name: handler for family in FAMILIES for name, handler in family.HANDLERS.items()}
@@ -50,14 +54,18 @@ HANDLERS: Mapping[str, Handler] = MappingProxyType(
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
 
-def load_network(model: Model) -> Network:
-    """Several inputs or outputs are numbered one after another. A symbolic batch has size 1."""
+def load_network(model: Model, declared: Callable[[], Declared] = dict) -> Network:
+    """Several inputs or outputs are numbered one after another. A symbolic batch has size 1.
+
+    `declared` gives a certifier's own operators. It is called only for a node that needs one.
+    """
     with np.errstate(all="ignore"):
-        return _Import(ModelFile(model)).network()
+        return _Import(ModelFile(model), declared).network()
 
 
 class _Import:
-    def __init__(self, file: ModelFile) -> None:
+    def __init__(self, file: ModelFile, declared: Callable[[], Declared]) -> None:
+        self.declared = declared
         self.file = file
         with self._blaming("the graph"):
             file.inline_functions()
@@ -144,7 +152,7 @@ class _Import:
         return self.values[name]
 
     def _handler(self, proto: Any) -> Handler | None:
-        return HANDLERS.get(operator_of(proto))
+        return HANDLERS.get(operator_of(proto)) or declared_handler(proto, self.declared)
 
     def _import(self, proto: Any) -> None:
         handler = self._handler(proto)
@@ -172,6 +180,8 @@ class _Import:
             elif name:
                 self._define(name, value, node)
                 if reads_whole and isinstance(value, View) and categories.stays_whole(node):
+                    self.whole.add(name)
+                if isinstance(value, View) and proto.op_type == "QuantizeLinear":
                     self.whole.add(name)
                 if node.left_out and isinstance(value, View):
                     self.softmaxed[name] = node.left_out

@@ -7,13 +7,13 @@ layer by layer turns each neuron's condition into a row over the inputs.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network.forms import ExactForms, Forms
+from flowcert_engine.network.functions.pieces import Piece, pieces
 from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Network, Pool
 from flowcert_language.errors import InputError
 
@@ -25,34 +25,6 @@ LARGEST_PATH = 2**28
 TIE = 2.0**-48
 
 
-class Piece(NamedTuple):
-    """slope * x + offset, from just above the previous piece's `end` up to its own."""
-
-    state: str
-    end: float
-    slope: float
-    offset: float = 0
-
-
-def _clip(low: float, high: float, slope: float, offset: float) -> tuple[Piece, ...]:
-    return (
-        Piece("clipped below", low, 0, slope * low + offset),
-        Piece("not clipped", high, slope, offset),
-        Piece("clipped above", math.inf, 0, slope * high + offset),
-    )
-
-
-_RELU = (Piece("inactive", 0, 0), Piece("active", math.inf, 1))
-PIECES: Mapping[str, tuple[Piece, ...]] = MappingProxyType(
-    {
-        "Relu": _RELU,
-        "LeakyRelu": _RELU,
-        "Abs": (Piece("not positive", 0, -1), Piece("positive", math.inf, 1)),
-        "Relu6": _clip(0, 6, 1, 0),
-        "HardTanh": _clip(-1, 1, 1, 0),
-        "HardSigmoid": _clip(-1, 1, 0.5, 0.5),
-    }
-)
 _CHOICES = ("Neuron_max", "Neuron_min", "Maxpool", "Minpool")
 _LINEAR = ("Affine", "Neuron_add", "Avgpool")
 
@@ -107,9 +79,16 @@ def trace_exact_path(
 
 def curved_layer(network: Network) -> Elementwise | InnerProduct | None:
     """The first layer that is not piecewise linear."""
-    known = (*PIECES, *_CHOICES, *_LINEAR)
     layers = (each for each in network.layers if isinstance(each, Elementwise | InnerProduct))
-    return next((each for each in layers if each.operator not in known), None)
+    unlisted = (each for each in layers if each.operator not in (*_CHOICES, *_LINEAR))
+    return next((each for each in unlisted if not pieces_of(each)), None)
+
+
+def pieces_of(layer: Layer) -> tuple[Piece, ...]:
+    """Those of a piecewise-linear function of one input. Any other layer has none."""
+    if isinstance(layer, Elementwise) and len(layer.sources) == 1:
+        return pieces(layer.function) or ()
+    return ()
 
 
 def require_piecewise_linear(network: Network) -> None:
@@ -167,18 +146,19 @@ def _step(
 def _activate(
     layer: Elementwise, source: F, x: Floats, forced: Indices | None
 ) -> tuple[F, _Guards]:
-    pieces = PIECES[layer.operator]
-    states, ends, slopes, offsets = (np.array(column) for column in zip(*pieces, strict=True))
+    found = pieces_of(layer)
+    states, ends = np.array([each.state for each in found]), np.array([each.end for each in found])
     values = source.at(x)
     chosen = np.sum([(values > end).astype(bool) for end in ends[:-1].tolist()], axis=0)
     if forced is not None:
         chosen = np.where(forced < 0, chosen, forced)
     # A neuron is above the end of the piece before its own, and not above its own piece's end.
-    neurons, upper = np.nonzero(np.column_stack([chosen > 0, chosen < len(pieces) - 1]))
+    neurons, upper = np.nonzero(np.column_stack([chosen > 0, chosen < len(found) - 1]))
     limits, signs = ends[chosen[neurons] - 1 + upper], 2.0 * upper - 1
-    guards = _line(source if len(pieces) == 2 else source.take(neurons), signs, -signs * limits)
-    slope = slopes[chosen] if layer.slope is None else np.where(chosen, 1, layer.slope)
-    result = _line(source, slope.astype(float), offsets[chosen].astype(float))
+    guards = _line(source if len(found) == 2 else source.take(neurons), signs, -signs * limits)
+    on_each = [chosen == number for number in range(len(found))]
+    slopes = np.select(on_each, [each.slope for each in found])
+    result = _line(source, slopes, np.select(on_each, [each.offset for each in found]))
     return result, _Guards(guards, upper == 0, neurons, states.astype(object)[chosen[neurons]])
 
 

@@ -175,9 +175,8 @@ def wave(function: Callable[[Floats], Floats], a: Interval, crest: float) -> Int
     doubt = (np.maximum(np.abs(first), np.abs(last)) + 1) * FUNCTION_ERROR
 
     def passes(turn: float) -> Mask:
-        return np.logical_and(
-            np.floor(last - turn + doubt) >= first - turn - doubt, a.lower < a.upper
-        )
+        is_inside = np.floor(last - turn + doubt) >= first - turn - doubt
+        return np.asarray(is_inside & (a.lower < a.upper))
 
     ends = _outward(*_hull([function(a.lower), function(a.upper)]), FUNCTION_ERROR)
     # Next to a zero other than 0, only the absolute error is trusted.

@@ -8,7 +8,7 @@ import numpy as np
 from flowcert_engine.arrays import Floats
 from flowcert_engine.network.evaluate import layer_values
 from flowcert_engine.network.graph import Affine, Elementwise, Network
-from flowcert_engine.network.path import PIECES
+from flowcert_engine.network.path import pieces_of
 from flowcert_engine.preconditions.paths.derive import conditions_of
 from flowcert_engine.preconditions.problem import Problem
 from flowcert_engine.reports.formulas import linear_sum, number
@@ -58,15 +58,17 @@ def _neuron(
 ) -> tuple[Line, Line]:
     """Its value at the test input, and the condition under which it keeps its state."""
     layer, name = network.layers[number_of_layer], names[number_of_layer][i]
-    if not isinstance(layer, Elementwise) or layer.operator not in PIECES:
+    if not isinstance(layer, Elementwise) or not pieces_of(layer):
         value = number(values[number_of_layer][0, i])
         return (f"{name} = {value}", states[0]), (f"{name} {', '.join(states)}", "")
-    operand, pieces = _formula(network, names, layer.sources[0], i), PIECES[layer.operator]
+    operand, pieces = _formula(network, names, layer.sources[0], i), pieces_of(layer)
     value = f"{name} = {layer.operator}({operand} = {number(values[layer.sources[0]][0, i])})"
     place = [piece.state for piece in pieces].index(states[0])
     low, high = (-math.inf, *(piece.end for piece in pieces))[place : place + 2]
-    above = f"{operand} > {low}" if high == math.inf else f"{low} < {operand} <= {high}"
-    return (value, states[0]), (f"{operand} <= {high}" if place == 0 else above, name)
+    above = (
+        f"{operand} > {low:.17g}" if high == math.inf else f"{low:.17g} < {operand} <= {high:.17g}"
+    )
+    return (value, states[0]), (f"{operand} <= {high:.17g}" if place == 0 else above, name)
 
 
 def _formula(network: Network, names: Sequence[Sequence[str]], source: int, i: int) -> str:

@@ -48,7 +48,7 @@ class Analyzer:
             )
         _keep_freed_memory()
         self.certifier = certifier
-        self.network = rewrite(network, set(flows[0].rules))
+        self.network = rewrite(network, set(flows[0].rules), certifier.declared)
         self._tasks = tuple(self._schedule())
         sources = (task.rule.source for task in self._tasks)
         self.rules: tuple[Rule, ...] = tuple(dict.fromkeys(filter(None, sources)))

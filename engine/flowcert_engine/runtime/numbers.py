@@ -129,6 +129,11 @@ def exactly(value: Fraction | int) -> Number:
     return Number(np.asarray(nearest), radius)
 
 
+def between(lower: Floats, upper: Floats) -> Number:
+    middle = lower / 2 + upper / 2
+    return Number(middle, np.maximum(upper - middle, middle - lower))
+
+
 def negate(a: Number) -> Number:
     return Number(-a.value, a.radius)
 

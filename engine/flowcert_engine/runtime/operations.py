@@ -8,7 +8,7 @@ import numpy as np
 from flowcert_engine.arrays import Floats
 from flowcert_engine.compiler.ir import Lambda, Node, Op
 from flowcert_engine.numerics.rounding import UNDERFLOW, gamma
-from flowcert_engine.runtime import conditions, forms, lists, numbers
+from flowcert_engine.runtime import conditions, extremes, forms, lists, numbers
 from flowcert_engine.runtime.blocks import Lookup
 from flowcert_engine.runtime.forms import Form
 from flowcert_engine.runtime.frames import Frame, Operation, Unbounded
@@ -224,6 +224,7 @@ OPERATIONS: Mapping[Op, Operation] = MappingProxyType(
         Op.MAXIMUM: _extreme,
         Op.MINIMUM: _extreme,
         Op.FUNCTION: _function,
+        Op.EXTREME: extremes.extreme,
         Op.SLOPE: _slope,
         Op.MOVED: lambda frame, node: frame.number(node.args[0]).moved(node.data),
         Op.COMPARE: conditions.compare,

@@ -12,7 +12,8 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Mask
 from flowcert_engine.compiler.compiled import Compiled, CompiledRule
 from flowcert_engine.compiler.ir import Node
-from flowcert_engine.runtime import storing
+from flowcert_engine.network.graph import Elementwise
+from flowcert_engine.runtime import extremes, storing
 from flowcert_engine.runtime.bounds import Bounds, Known, LayerBounds
 from flowcert_engine.runtime.frames import Frame, Run, Unbounded
 from flowcert_engine.runtime.mapping import chunks
@@ -83,6 +84,7 @@ class Pass:
     def apply(self, task: Task) -> None:
         run, layer = self.run, task.step.layer
         frame, run.rule = run.frame(task.step, layer), task.rule
+        self._require_domain(layer)
         visited = self._visited(task, frame)
         values = self._evaluate(task, frame, visited)
         fields = list(map(storing.rounded, values, self.roles, repeat(frame)))
@@ -103,6 +105,12 @@ class Pass:
         self.space.set_magnitude(layer, magnitude)
         for position in self.absorbing:
             fields[position] = storing.absorbed(fields[position], frame)
+
+    def _require_domain(self, number: int) -> None:
+        layer = self.space.network.layers[number]
+        if isinstance(layer, Elementwise) and layer.formula and layer.formula.is_partial:
+            inputs = [self.bounds[source] for source in layer.sources]
+            extremes.require_domain(layer, inputs, self._name(number))
 
     def _visited(self, task: Task, frame: Frame) -> Mask | None:
         """The rows that the rule runs on, or None for all."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Network, Pool
+from flowcert_engine.numerics.intervals import Interval
 from flowcert_engine.numerics.rounding import LEAST_MARGIN, NEGLIGIBLE, SAFETY, TINY, constant
 from flowcert_engine.runtime.blocks import Diagonal, Lookup, reserve
 
@@ -128,13 +129,10 @@ class Space:
             total = layer.value(*inputs) + TINY
         elif isinstance(layer, Pool):
             total = inputs[0][:, layer.windows].max(axis=2)
-        elif isinstance(layer, Elementwise) and len(inputs) == 2:
-            total = (
-                inputs[0] * inputs[1] if layer.operator == "Neuron_mult" else inputs[0] + inputs[1]
-            )
+        elif isinstance(layer, Elementwise):
+            total = layer.function.enclose(*(Interval(-each, each) for each in inputs)).magnitude
         else:
-            assert isinstance(layer, Elementwise)
-            total = np.maximum(inputs[0], 1) * (1 if layer.slope is None else 1 + abs(layer.slope))
+            raise TypeError(f"no magnitude for {type(layer).__name__}")
         total = np.fmin(total * SAFETY, math.inf)  # Zero times infinity is no bound either.
         return np.broadcast_to(total, (self.boxes, layer.size)).ravel()
 

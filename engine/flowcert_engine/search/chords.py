@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
-from flowcert_engine.network.evaluate import ELEMENTWISE
 from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Network, Pool
 
 Range = tuple[Floats, Floats]
@@ -106,25 +105,21 @@ def gap(layer: Elementwise | Pool | InnerProduct, ranges: Ranges, slopes: list[F
         return layer.value(upper - lower, other[1] - other[0]) / 2
     if len(layer.sources) == 2:
         other = ranges(layer.sources[1])
-        twist = [_value(layer, upper, end) - _value(layer, lower, end) for end in other]
+        twist = [layer.function(upper, end) - layer.function(lower, end) for end in other]
         return np.abs(twist[1] - twist[0]) / 2
     inner = np.where((lower < 0) & (upper > 0), 0, (lower + upper) / 2)
-    return _value(layer, lower) + slopes[0] * (inner - lower) - _value(layer, inner)
-
-
-def _value(layer: Elementwise, *operands: Floats) -> Floats:
-    return ELEMENTWISE[layer.operator](*operands, *(() if layer.slope is None else (layer.slope,)))
+    return layer.function(lower) + slopes[0] * (inner - lower) - layer.function(inner)
 
 
 def _slopes(layer: Elementwise, ranges: list[Range]) -> list[Floats]:
     """With two operands, each is moved while the other stays at its middle."""
     if len(ranges) == 1:
-        rises = [_value(layer, ranges[0][1]) - _value(layer, ranges[0][0])]
+        rises = [layer.function(ranges[0][1]) - layer.function(ranges[0][0])]
     else:
         (a, b), (c, d) = ranges
         rises = [
-            _value(layer, b, (c + d) / 2) - _value(layer, a, (c + d) / 2),
-            _value(layer, (a + b) / 2, d) - _value(layer, (a + b) / 2, c),
+            layer.function(b, (c + d) / 2) - layer.function(a, (c + d) / 2),
+            layer.function((a + b) / 2, d) - layer.function((a + b) / 2, c),
         ]
     return [rise / (high - low + 1e-300) for rise, (low, high) in zip(rises, ranges, strict=True)]
 

@@ -4,14 +4,13 @@ import numpy as np
 
 from flowcert_engine.arrays import Indices, Mask
 from flowcert_engine.network.graph import Elementwise, Layer, Network, Pool
-from flowcert_engine.network.path import PIECES
+from flowcert_engine.network.path import pieces_of
 from flowcert_engine.search.chords import Ranges
 
 
 def kinks_of(layer: Layer) -> list[float]:
     """Where a one-input, piecewise-linear layer bends. Any other layer has none."""
-    pieces = PIECES.get(layer.operator, ()) if isinstance(layer, Elementwise) else ()
-    return [piece.end for piece in pieces[:-1]]
+    return [piece.end for piece in pieces_of(layer)[:-1]]
 
 
 def chooses(layer: Layer) -> bool:

@@ -47,7 +47,9 @@ class Verifier:
 
     @classmethod
     def for_model(cls, certifier: Certifier, model: Model, proofs: Proofs | None = None) -> Self:
-        return cls(certifier, load_network(model), runner(model), proofs)
+        return cls(
+            certifier, load_network(model, lambda: certifier.declared), runner(model), proofs
+        )
 
     def prove(self, property: Property, prover: Prover) -> None:
         """Proves the rules that a property needs ahead of `decide`, with a prover that is warm."""

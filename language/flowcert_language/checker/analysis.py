@@ -8,6 +8,7 @@ from pathlib import Path
 from flowcert_language import program as p
 from flowcert_language.checker.imports import Importer, Reader
 from flowcert_language.checker.names import names_of
+from flowcert_language.checker.operators import operators_in
 from flowcert_language.checker.statements import Module, check_file
 from flowcert_language.checker.symbols import Kind, Reference, Symbol
 from flowcert_language.constants import NO_CONSTANTS, Constants, Value, exact_settings
@@ -16,6 +17,7 @@ from flowcert_language.errors import InputError, ProgramError
 from flowcert_language.files import read_text
 from flowcert_language.library import read_certifier
 from flowcert_language.limits import MAX_BYTES, MAX_ERRORS
+from flowcert_language.operators import Operator
 from flowcert_language.source import Source
 from flowcert_language.spelling import listing, quote
 from flowcert_language.syntax.parser import Parsed, parse
@@ -26,7 +28,8 @@ class Analysis:
     """`program` is None if there is an error. The rest holds as much as could be understood.
 
     `parsed`, `references` and `expressions` are of the file itself. `symbols` are the names that
-    it defines or imports, and `diagnostics` include the errors of its `imports`.
+    it defines or imports, and `operators` all that it can have rules for. `diagnostics` include the
+    errors of its `imports`.
     """
 
     source: Source
@@ -36,6 +39,7 @@ class Analysis:
     references: tuple[Reference, ...]
     expressions: tuple[p.Expr, ...]
     symbols: Mapping[str, Symbol]
+    operators: Mapping[str, Operator]
     imports: tuple[Module, ...]
 
     @property
@@ -70,9 +74,12 @@ def analyze(
     if module.shape and not any(map(_is_error, found)):
         _require_constants(constants, context.symbols, path)
         functions = tuple(context.functions.values())
-        program = p.Program(source, module.shape, functions, module.transformers, module.flows)
+        operators = tuple(each for each in context.operators.values() if not each.reverses)
+        parts = functions, module.transformers, module.flows, operators
+        program = p.Program(source, module.shape, *parts)
     own = tuple(context.references), tuple(context.expressions)
-    return Analysis(source, tuple(found), program, parsed, *own, context.symbols, imports)
+    names = context.symbols, operators_in(context)
+    return Analysis(source, tuple(found), program, parsed, *own, *names, imports)
 
 
 def analyze_file(path: Path, constants: Constants = NO_CONSTANTS) -> Analysis:

@@ -34,7 +34,7 @@ def _is_lone_prev(expr: p.Expr) -> bool:
 
 def function_named(checker: "Expressions", name: tree.Name) -> Symbol | None:
     symbol = checker.scope.variables.get(name.text) or checker.context.symbols.get(name.text)
-    return symbol if symbol and symbol.kind is Kind.FUNCTION else None
+    return symbol if symbol and symbol.kind in (Kind.FUNCTION, Kind.OPERATOR) else None
 
 
 def leading_arguments(

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, cast
 
 from flowcert_language import program as p
-from flowcert_language.builtins import FUNCTIONS, METHODS, Builtin
+from flowcert_language.builtins import EXTREMES, FUNCTIONS, METHODS, Builtin
 from flowcert_language.checker import arguments, names
 from flowcert_language.checker.arguments import TERM, callback, giving, listed, visitor
 from flowcert_language.checker.operations import ARITHMETIC, NUMBERS, SYM_KINDS, widened
@@ -41,6 +41,10 @@ def call(checker: "Expressions", node: tree.Call) -> p.Expr | None:
         return _linear_program(checker, node)
     if name.text == "free":
         return _free(checker, node)
+    if name.text in EXTREMES:
+        subject = f"An argument of `{name.text}`"
+        values = [context.fit(checker.check(e), Scalar.FLOAT, subject) for e in node.arguments]
+        return _primitive(node, Scalar.FLOAT, *filter(None, values)) if all(values) else None
     subject = f"The argument of `{name.text}`"
     argument = context.fit(checker.check(node.arguments[0]), Scalar.FLOAT, subject)
     if argument is None:

@@ -43,6 +43,8 @@ class Context:
     # A constant is a function of nothing.
     functions: dict[Symbol, p.Function] = field(default_factory=dict)
     transformers: dict[Symbol, p.Transformer] = field(default_factory=dict)
+    # Declared here or in an import, each with its reverse. They hide the built-in ones.
+    operators: dict[str, Operator] = field(default_factory=dict)
     # The names that imports bring.
     imported: set[Symbol] = field(default_factory=set)
     sizes: Sizes = field(default_factory=Sizes)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from flowcert_language import program as p
-from flowcert_language.builtins import METADATA
+from flowcert_language.builtins import EXTREMES, METADATA
 from flowcert_language.source import Span
 from flowcert_language.types import Scalar, element_of, spliced
 from flowcert_language.walk import callbacks, children
@@ -25,6 +25,9 @@ MIXING = "<mixing>"
 # The uses of `free`: once for a neuron, or as often as a built-in asks for it.
 CHOICE = "<choice>", "<once>"
 REPEATED_CHOICE = "<choice>", "<repeated>"
+# The same for `lowest` and `highest`.
+EXTREME = "<extreme>", "<once>"
+REPEATED_EXTREME = "<extreme>", "<repeated>"
 
 Origins = frozenset[str]
 _NONE: Origins = frozenset()
@@ -75,6 +78,8 @@ class Tracer:
         parts = {child: self._trace(child, summary) for child in children(expr)}
         if isinstance(expr, p.Free):
             summary.uses.setdefault(CHOICE, Place(expr.span, expr.span))
+        if isinstance(expr, p.Primitive) and expr.name in EXTREMES:
+            summary.uses.setdefault(EXTREME, Place(expr.span, expr.span))
         if isinstance(expr, p.Call):
             return self._apply(
                 expr.function, [parts[each] for each in expr.arguments], expr, summary
@@ -111,8 +116,9 @@ class Tracer:
         if isinstance(expr, p.Traverse):
             repeated.append((expr.invariant.span, self.summarise([expr.invariant])))
         for span, inner in repeated:
-            if place := inner.uses.get(CHOICE):
-                summary.uses.setdefault(REPEATED_CHOICE, Place(span, place.inner))
+            for once, often in ((CHOICE, REPEATED_CHOICE), (EXTREME, REPEATED_EXTREME)):
+                if place := inner.uses.get(once):
+                    summary.uses.setdefault(often, Place(span, place.inner))
 
     def _apply(
         self, function: p.Function, values: Sequence[Origins], call: p.Expr, summary: Summary

@@ -4,9 +4,10 @@ from flowcert_language import program as p
 from flowcert_language.checker.bindings import settled, several
 from flowcert_language.checker.context import Context, Scope
 from flowcert_language.checker.expressions import Expressions
+from flowcert_language.checker.operators import operators_in
 from flowcert_language.checker.symbols import Kind, Symbol
 from flowcert_language.diagnostics import Code
-from flowcert_language.operators import OPERATORS, Operator
+from flowcert_language.operators import Operator
 from flowcert_language.source import Span
 from flowcert_language.spelling import a, count, quote
 from flowcert_language.syntax import tree
@@ -14,13 +15,21 @@ from flowcert_language.types import Scalar, Type, is_subtype, spliced
 
 
 def check_rule(context: Context, node: tree.Rule) -> p.RuleBody | None:
-    operator = OPERATORS.get(node.name.text)
+    known, name = operators_in(context), node.name
+    operator = known.get(name.text)
     if operator is None:
-        message = f"There is no operator {quote(node.name.text)}."
-        hint = "Operators have names such as `Affine`, `Relu` and `rev_Relu`."
-        context.report_unknown(Code.UNKNOWN_OPERATOR, message, node.name, OPERATORS, hint)
+        message = f"There is no operator {quote(name.text)}."
+        hint = (
+            "Operators have names such as `Affine`, `Relu` and `rev_Relu`. Declare your own as in "
+            "`operator Silu(x) = x * sigma(x);`, above the transformer."
+        )
+        context.report_unknown(Code.UNKNOWN_OPERATOR, message, name, known, hint)
+    elif name.text in context.operators:
+        declared = operator.reverses or operator.name
+        span = Span(name.span.end - len(declared), name.span.end)
+        context.refer(tree.Name(span, declared), context.symbols[declared])
     else:
-        context.refer(node.name, Symbol(Kind.OPERATOR, operator.name))
+        context.refer(name, Symbol(Kind.OPERATOR, operator.name))
     body = _body(Expressions(context, rule_scope(operator)), node.body, node.name.text)
     return body if operator else None
 

@@ -9,6 +9,7 @@ from flowcert_language.checker import names, shapes
 from flowcert_language.checker.context import Context, Scope
 from flowcert_language.checker.expressions import Expressions
 from flowcert_language.checker.operations import NUMBERS
+from flowcert_language.checker.operators import check_hidden, declare_operator
 from flowcert_language.checker.symbols import Kind, Symbol
 from flowcert_language.checker.transformers import TransformerChecker
 from flowcert_language.checker.uses import check_uses
@@ -25,7 +26,7 @@ _SHAPE_EXAMPLE = "`def Shape as (Float l, Float u){[curr[l] <= curr, curr <= cur
 # What may come before the shape, and what a file with no shape may hold.
 _PREAMBLE = (tree.Import, tree.Constant)
 _SHAPELESS = (*_PREAMBLE, tree.Function, tree.OperatorDeclaration)
-_NAMED = (tree.Function, tree.Transformer, tree.Constant)
+_NAMED = (tree.Function, tree.Transformer, tree.Constant, tree.OperatorDeclaration)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +86,13 @@ class _FileChecker:
                     self._constant(statement)
                 case tree.Function():
                     self._function(statement)
+                case tree.OperatorDeclaration():
+                    declare_operator(context, statement)
                 case tree.Transformer():
                     transformers.define(statement)
                 case tree.Flow():
                     transformers.flow(statement)
+        check_hidden(context)
         made = tuple(transformers.transformers.values()), tuple(transformers.flows)
         return Module(self._parsed, context, self._shape_span, self._shape, *made)
 
@@ -138,6 +142,7 @@ class _FileChecker:
             context.fields, context.fields_known = theirs.fields, theirs.fields_known
         context.incomplete |= theirs.incomplete or module.shape_span not in (None, self._shape_span)
         context.functions |= theirs.functions
+        context.operators |= theirs.operators
         context.transformers |= theirs.transformers
         context.imported.update(theirs.symbols.values())
         for name, symbol in theirs.symbols.items():

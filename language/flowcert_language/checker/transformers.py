@@ -8,11 +8,12 @@ from flowcert_language.checker import arguments, names
 from flowcert_language.checker.calls import DIRECTIONS
 from flowcert_language.checker.context import Context, Scope
 from flowcert_language.checker.expressions import Expressions
+from flowcert_language.checker.operators import operators_in
 from flowcert_language.checker.rules import check_rule
 from flowcert_language.checker.symbols import Kind, Symbol
 from flowcert_language.checker.uses import check_uses, reads_curr
 from flowcert_language.diagnostics import Code, Diagnostic, Note, Severity
-from flowcert_language.operators import OPERATORS, Operator
+from flowcert_language.operators import Operator
 from flowcert_language.source import Span
 from flowcert_language.spelling import quote
 from flowcert_language.syntax import tree
@@ -69,7 +70,7 @@ class TransformerChecker:
         body = check_rule(self._context, node)
         if body is None or self._context.too_large(body_expressions(body), node.name.span):
             return None
-        operator = OPERATORS[node.name.text]
+        operator = operators_in(self._context)[node.name.text]
         return self._placed(
             p.Rule(node.span, node.name.span, "", operator, body, False), transformer
         )

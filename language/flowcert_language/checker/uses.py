@@ -4,15 +4,17 @@ from flowcert_language.builtins import METADATA
 from flowcert_language.checker.context import Context
 from flowcert_language.checker.origins import (
     CHOICE,
+    EXTREME,
     FIELD,
     MIXING,
     REPEATED_CHOICE,
+    REPEATED_EXTREME,
     STORED,
     Place,
     Summary,
 )
 from flowcert_language.diagnostics import Code, Note
-from flowcert_language.operators import Operator
+from flowcert_language.operators import ANY_FUNCTION, Operator
 
 
 def reads_curr(summary: Summary) -> bool:
@@ -44,6 +46,15 @@ def check_uses(context: Context, summary: Summary, operator: Operator | None, un
                 "Choose the number outside, and pass it in as a leading argument."
             )
             _report(context, Code.MISPLACED_FREE, message, place)
+        elif (use, origin) == EXTREME and name != ANY_FUNCTION:
+            message = f"`lowest` and `highest` can only stand in a rule for `{ANY_FUNCTION}`."
+            _report(context, Code.MISPLACED_EXTREME, message, place)
+        elif (use, origin) == REPEATED_EXTREME and name == ANY_FUNCTION:
+            message = (
+                "`lowest` and `highest` cannot stand in an invariant, or in a function that a "
+                "built-in applies. Work the number out first, and pass it in as a leading argument."
+            )
+            _report(context, Code.MISPLACED_EXTREME, message, place)
         elif use in METADATA and (origin, name) != ("curr", METADATA[use].operator):
             message = f"Only `curr` has `{use}`, and only in a rule for `{METADATA[use].operator}`."
             _report(context, Code.MISSING_METADATA, message, place)

@@ -9,7 +9,7 @@ from itertools import count
 
 from flowcert_language import program as p
 from flowcert_language.errors import ProgramError
-from flowcert_language.interpreter import reals
+from flowcert_language.interpreter import curves, reals
 from flowcert_language.interpreter import values as v
 from flowcert_language.interpreter.constraints import relation
 from flowcert_language.interpreter.reals import ONE, ZERO, Real, sign
@@ -51,11 +51,15 @@ class Evaluator:
     def __init__(self, slopes: Sequence[Fraction] = (), shares: Sequence[Fraction] = ()) -> None:
         self._shares = shares
         self.chosen: list[tuple[p.Free, Real]] = []
+        self._curve: Sequence[Real] = ()  # The `f` of the rule that is running.
         self._supply = slopes or (ZERO,)
         self.slopes: dict[Variable, Fraction] = {}
 
     def rule(self, body: p.RuleBody, scope: Scope) -> list[Value]:
         """The new value of each field."""
+        curr = scope["curr"]
+        assert isinstance(curr, Neuron)
+        self._curve = [v.number(each) for each in v.items(curr.metadata.get(curves.CURVE, ()))]
         while isinstance(body, p.Branch):
             body = body.then if self.evaluate(body.condition, scope) else body.otherwise
         return list(self._spliced(body.items, scope))
@@ -83,6 +87,9 @@ class Evaluator:
             case p.Conditional():
                 taken = node.then if self.evaluate(node.condition, scope) else node.otherwise
                 return self.evaluate(taken, scope)
+            case p.Primitive(name="lowest" | "highest"):
+                numbers = map(v.number, self._all(node.arguments, scope))
+                return curves.extreme(node.name, self._curve, *numbers)
             case p.Primitive():
                 return _primitive(node, *self._all(node.arguments, scope))
             case p.Unary():
@@ -166,7 +173,7 @@ class Evaluator:
             share = self._shares[min(len(self.chosen), len(self._shares) - 1)]
             value = lower + share * (upper - lower)
         else:
-            value = reals.larger(lower, reals.smaller(upper, _hint(node.start, scope)))
+            value = reals.larger(lower, reals.smaller(upper, _hint(node.start, scope, self._curve)))
         self.chosen.append((node, value))
         return value
 
@@ -217,10 +224,12 @@ class Evaluator:
         return form
 
 
-def _hint(node: p.Expr, scope: Scope) -> Real:
+def _hint(node: p.Expr, scope: Scope, curve: Sequence[Real]) -> Real:
     """A number that no proof reads. It is 0 where it has no value, so a proved rule still runs."""
+    evaluator = Evaluator()
+    evaluator._curve = curve
     try:
-        return v.number(Evaluator().evaluate(node, scope))
+        return v.number(evaluator.evaluate(node, scope))
     except (RunError, v.NoOptimum):
         return ZERO
 

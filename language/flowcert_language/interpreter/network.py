@@ -4,26 +4,34 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+from flowcert_language.checker.operators import built_in
+from flowcert_language.interpreter.curves import CURVE
 from flowcert_language.interpreter.operators import apply
 from flowcert_language.interpreter.reals import ZERO, Real
 from flowcert_language.interpreter.values import Value
+from flowcert_language.operators import Operator
 
 Place = tuple[int, int]  # a layer, where the inputs are 0, and a neuron in it
 
 
 @dataclass(frozen=True)
 class Node:
-    """One neuron. `operands` has the places of `prev`, or those of `prev_0` and of `prev_1`."""
+    """One neuron. `operands` has the places of `prev`, or those of `prev_0` and of `prev_1`.
+
+    `curve` is the function of an `Elementwise` neuron, and `declared` a program's own operator.
+    """
 
     operator: str
     operands: tuple[tuple[Place, ...], ...]
     weights: tuple[Fraction, ...] = ()
     bias: Fraction = ZERO
     slope: Fraction = ZERO
+    curve: tuple[Fraction, ...] = ()
+    declared: Operator | None = None
 
     @property
     def metadata(self) -> dict[str, Value]:
-        return {"weight": self.weights, "bias": self.bias, "slope": self.slope}
+        return {"weight": self.weights, "bias": self.bias, "slope": self.slope, CURVE: self.curve}
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ class Network:
 
         def value(node: Node) -> Real:
             operands = ([found[k][i] for k, i in places] for places in node.operands)
-            return apply(node.operator, node.metadata, *operands)
+            return apply(node.declared or built_in()[node.operator], node.metadata, *operands)
 
         for layer in self.layers:
             found.append([value(node) for node in layer])

@@ -14,7 +14,7 @@ from flowcert_language.interpreter.evaluator import Evaluator, Halt, RunError
 from flowcert_language.interpreter.network import Network, Node
 from flowcert_language.interpreter.reals import ONE, ZERO, Real, larger, sign, smaller
 from flowcert_language.interpreter.values import Comparison, Compound, Neuron, Noise, Value
-from flowcert_language.operators import OPERATORS
+from flowcert_language.operators import OPERATORS, RESERVED_OPERATORS
 from flowcert_language.soundness.role_types import BoxStart, LinearStart, ShapeRoles, Start
 from flowcert_language.types import ListType, Scalar
 
@@ -181,12 +181,13 @@ def _start(start: Start, neuron: Neuron, low: Fraction, high: Fraction, symbol: 
 def _reversed(forward: _Visit) -> Iterator[_Visit]:
     """A visit to each input of a neuron, with the neuron as the output."""
     name = f"rev_{forward.operator}"
-    if name == "rev_Affine" or name not in OPERATORS:
+    if name == "rev_Affine" or (name not in OPERATORS and forward.operator in RESERVED_OPERATORS):
         return
     inputs = [each for operand in forward.operands for each in operand]
     for position, own in enumerate(inputs):
         operands = [forward.curr], inputs[:position] + inputs[position + 1 :]
-        yield _Visit(name, own, operands[: len(OPERATORS[name].operands)], {})
+        alone = len(inputs) == 1 and name != "rev_Maxpool"
+        yield _Visit(name, own, operands[:1] if alone else operands, {})
 
 
 def _solved(step: list[_Visit]) -> Iterator[_Visit]:

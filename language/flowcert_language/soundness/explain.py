@@ -7,6 +7,7 @@ from flowcert_language import program as p
 from flowcert_language.diagnostics import Note
 from flowcert_language.interpreter import values as v
 from flowcert_language.interpreter.constraints import failing_comparison
+from flowcert_language.interpreter.curves import CURVE
 from flowcert_language.interpreter.reals import absolute, is_zero
 from flowcert_language.interpreter.shape import Conjunct
 from flowcert_language.interpreter.state import State
@@ -91,6 +92,8 @@ class _Writer:
             if isinstance(variable, Neuron):
                 places = {"layer": variable.layer, "last_layer": int(variable.last_layer)}
                 facts = {k: self.show(x) for k, x in (variable.fields | variable.metadata).items()}
+                if facts.pop(CURVE, None):
+                    yield CURVE, self.notation.curve(v.items(variable.metadata[CURVE]))
                 facts |= {key: str(place) for key, place in places.items() if key in read}
                 yield from ((f"{name}[{key}]", text) for key, text in facts.items())
 

@@ -54,7 +54,7 @@ def outline(*roots: p.Shape | p.Rule | p.Flow) -> Outline:
 def prover_version() -> str:
     """A digest of Z3's version and of the code that a verdict rests on."""
     package, digest = Path(p.__file__).parent, sha256(version("z3-solver").encode())
-    for pattern in ("*.py", "soundness/**/*.py", "interpreter/*.py"):
+    for pattern in ("*.py", "*.cf", "soundness/**/*.py", "interpreter/*.py"):
         for path in sorted(package.glob(pattern)):
             digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -6,6 +6,7 @@ from fractions import Fraction
 from itertools import count, groupby
 
 from flowcert_language.interpreter import values as v
+from flowcert_language.interpreter.curves import CURVE_TERMS
 from flowcert_language.interpreter.reals import Irrational, Real, enclosure, is_zero
 from flowcert_language.interpreter.state import State
 from flowcert_language.interpreter.values import Neuron, Value, Variable
@@ -83,6 +84,16 @@ class Notation:
                 parts = [f"({self.show(each)})" for each in value.parts]
                 return f"!{parts[0]}" if len(parts) == 1 else f" {value.connective} ".join(parts)
         return self._sum(v.linear(value))
+
+    def curve(self, factors: tuple[Value, ...]) -> str:
+        """The function that stands for `f` in an `Elementwise` rule."""
+        pairs = ((self.show(each), term) for each, term in zip(factors, CURVE_TERMS, strict=True))
+        terms = [
+            {"1": "", "-1": "-"}.get(text, f"{text} * ") + term if term else text
+            for text, term in pairs
+            if text != "0"
+        ]
+        return " + ".join(terms).replace("+ -", "- ") or "0"
 
     def _sum(self, form: v.Linear) -> str:
         terms = [self._term(*each) for each in form.terms.items()]

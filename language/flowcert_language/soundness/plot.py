@@ -7,13 +7,14 @@ from itertools import islice
 
 from flowcert_language import program as p
 from flowcert_language.interpreter import values as v
+from flowcert_language.interpreter.curves import CURVE
 from flowcert_language.interpreter.evaluator import Evaluator, RunError
 from flowcert_language.interpreter.operators import apply
 from flowcert_language.interpreter.reals import Undecided
 from flowcert_language.interpreter.shape import conjuncts
 from flowcert_language.interpreter.state import State
 from flowcert_language.interpreter.values import Neuron
-from flowcert_language.operators import ONE
+from flowcert_language.operators import ANY_FUNCTION, ONE
 from flowcert_language.soundness.findings import attempt
 from flowcert_language.soundness.ranges import bounds_in, moved, value_at, value_range
 from flowcert_language.soundness.replay import is_valid
@@ -26,6 +27,8 @@ POINTS = 61
 CANDIDATES = 30
 # For a proved rule, the state shown is the sampled one whose input range is nearest to this.
 TELLING_RANGE = (-2, 3)
+# What stands for `f` then. It bends both ways, so each line touches it somewhere else.
+TELLING_CURVE = tuple(map(Fraction, (0, 0.5, -0.25, 1)))
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,9 @@ def _example(program: p.Program, rule: p.Rule) -> State | None:
         ends = zip(_span(program.shape, _input(state)), TELLING_RANGE, strict=True)
         return sum(abs(end - wanted) for end, wanted in ends)
 
-    drawn = islice(states(program, rule), CANDIDATES)
+    drawn = list(islice(states(program, rule), CANDIDATES))
+    for state in drawn if rule.operator.name == ANY_FUNCTION else ():
+        state.curr.metadata[CURVE] = TELLING_CURVE
     return min((s for s in drawn if is_valid(program.shape, rule, s)), key=distance, default=None)
 
 
@@ -91,7 +96,7 @@ def _plot(shape: p.Shape, rule: p.Rule, state: State, output: Neuron, escapes: b
     low, high = _span(shape, prev)
     low, high = (low, high) if low < high else (low - 0.5, high + 0.5)
     xs = tuple(low + (high - low) * step / (POINTS - 1) for step in range(POINTS))
-    truth = (apply(rule.operator.name, state.curr.metadata, [Fraction(x)]) for x in xs)
+    truth = (apply(rule.operator, state.curr.metadata, [Fraction(x)]) for x in xs)
     situations = [moved(shape, prev, x) for x in xs]
     lines = (
         Line(label, tuple(value_at(bound, each) for each in situations), is_upper)

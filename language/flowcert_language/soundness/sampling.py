@@ -15,12 +15,14 @@ from random import Random
 from flowcert_language import program as p
 from flowcert_language.interpreter import values as v
 from flowcert_language.interpreter.constraints import failing_comparison, holds
+from flowcert_language.interpreter.curves import CURVE, CURVE_TERMS
 from flowcert_language.interpreter.evaluator import Evaluator, RunError
 from flowcert_language.interpreter.operators import result
 from flowcert_language.interpreter.reals import ONE, ZERO, Real, Undecided, is_zero
 from flowcert_language.interpreter.shape import conjunct
 from flowcert_language.interpreter.state import State
 from flowcert_language.interpreter.values import Comparison, Neuron, Noise, Value
+from flowcert_language.operators import ANY_FUNCTION, metadata_of
 from flowcert_language.soundness.replay import replay
 from flowcert_language.soundness.shrink import shrink
 from flowcert_language.soundness.verdicts import Counterexample
@@ -68,7 +70,11 @@ def states(program: p.Program, rule: p.Rule, seed: int = 0) -> Iterator[State]:
         level = serial // LEVEL_STATES
         level = level if level < LEVELS else random.randrange(1, LEVELS)
         draw = _Draw(program.shape, reads, random, level, literals)
-        yield draw.state(rule, draw.length(counts))
+        try:
+            state = draw.state(rule, draw.length(counts))
+        except Undecided:  # Such as an input outside a declared operator's domain.
+            state = State(Neuron("curr"), {})
+        yield state
 
 
 class _Draw:
@@ -142,7 +148,9 @@ class _Draw:
             return {"weight": tuple(self.number() for _ in range(length)), "bias": self.number()}
         if operator == "rev_Affine":
             return {"equations": tuple(self.form(self.earlier, curr.value) for _ in range(length))}
-        return {"slope": self.number()} if operator == "LeakyRelu" else {}
+        if operator == ANY_FUNCTION:
+            return {CURVE: tuple(self.number() for _ in CURVE_TERMS)}
+        return {name: self.number() for name in metadata_of(operator)}
 
     def neuron(self, value: Real) -> Neuron:
         neuron = Neuron("n", value)

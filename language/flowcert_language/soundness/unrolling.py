@@ -8,7 +8,9 @@ from math import ceil, floor
 from flowcert_language import program as p
 from flowcert_language.builtins import METADATA
 from flowcert_language.interpreter import values as exact
+from flowcert_language.interpreter.curves import CURVE, CURVE_TERMS
 from flowcert_language.interpreter.state import State
+from flowcert_language.operators import ANY_FUNCTION
 from flowcert_language.soundness.replay import replay
 from flowcert_language.soundness.smt.curves import corrections, curve_facts
 from flowcert_language.soundness.smt.facts import Facts
@@ -64,8 +66,8 @@ class Unrolling:
         self._meaning = meaning = operation(evaluator, rule.operator)
         evaluator.run(rule.body, Scope(meaning.variables))
         self._set = [*evaluator.earlier, *evaluator.operands, *([CURR] if rule.rereads else [])]
-        own = t.equal(v.value_of(CURR), meaning.result) if meaning.result else meaning.fact
-        self._valid = [own, *evaluator.limits, *map(evaluator.meets_shape, self._set)]
+        own = t.equal(v.value_of(CURR), meaning.result) if meaning.result else TRUE
+        self._valid = [own, meaning.fact, *evaluator.limits, *map(evaluator.meets_shape, self._set)]
 
     def search(self, suspect: Obligation | None, *, others: bool) -> Findings:
         """Tries to break the obligation that has no general proof, or else all the `others`."""
@@ -152,6 +154,9 @@ class Unrolling:
             for each in METADATA.values()
             if each.operator == self._rule.operator.name
         }
+        if self._rule.operator.name == ANY_FUNCTION:  # The constant function through the point.
+            zeros = (Fraction(0),) * (len(CURVE_TERMS) - 1)
+            neurons[CURR].metadata[CURVE] = (neurons[CURR].value, *zeros)
         operands = {
             name: tuple(neurons[v.scalar(each.element)] for each in value)
             if isinstance(value, tuple)

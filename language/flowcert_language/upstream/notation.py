@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from flowcert_language.builtins import FUNCTIONS, METADATA, METHODS
 from flowcert_language.checker.analysis import Analysis
-from flowcert_language.operators import OPERATORS
+from flowcert_language.operators import ANY_FUNCTION, OPERATORS, RESERVED_OPERATORS
 from flowcert_language.source import Span
 from flowcert_language.syntax import tree
 from flowcert_language.syntax.tokens import SHAPE, SOFT_KEYWORDS, VALUE_ENDS, Token
@@ -15,7 +15,12 @@ Finding = tuple[Span, str]
 
 _NUMBER = re.compile(r"\d+(\.\d+([eE][-+]?\d+)?)?")
 _ADDED = frozenset(
-    {"LeakyRelu", "ZonoExp", "curr_list"}
+    {"LeakyRelu", "ZonoExp", "curr_list", ANY_FUNCTION, "rev_Sigmoid", "rev_Tanh"}
+    | {
+        name
+        for name, each in OPERATORS.items()
+        if (each.reverses or name) not in RESERVED_OPERATORS
+    }
     | {name for name, each in FUNCTIONS.items() if not each.reserved}
     | {name for name, each in METADATA.items() if not each.reserved}
 )

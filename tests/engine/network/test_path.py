@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from flowcert_engine.network.evaluate import evaluate
-from flowcert_engine.network.path import PIECES, trace_exact_path, trace_path
+from flowcert_engine.network.path import trace_exact_path, trace_path
 from flowcert_engine.numerics.rationals import to_fractions
 from flowcert_language.errors import InputError
 from tests.engine.networks import conv_network, dense_network, network_of, residual_network
 
+PIECEWISE = ["Relu", "LeakyRelu", "Abs", "Relu6", "HardTanh", "HardSigmoid"]
 NETWORKS = {
-    **{name: dense_network(1, activation=name) for name in PIECES},
+    **{name: dense_network(1, activation=name) for name in PIECEWISE},
     **{str(pool): conv_network(2, pool) for pool in (None, "Maxpool", "Minpool", "Avgpool")},
     **{
         join: residual_network(3, join)

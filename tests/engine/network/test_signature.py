@@ -5,12 +5,13 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from flowcert_engine.network.evaluate import evaluate, sigmoid
+from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.heads import on_scores
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.replay import ONNXRUNTIME, REFERENCE, Replay
 from flowcert_engine.network.signature import Final
 from flowcert_engine.network.source import as_model, model_digest, model_files
+from flowcert_engine.numerics.elementary import sigmoid
 from flowcert_language.errors import InputError
 from tests.engine.network.agreement import agrees, model_of, outline
 from tests.engine.networks import dense_onnx, node

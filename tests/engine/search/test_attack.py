@@ -3,7 +3,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from flowcert_engine.network.evaluate import ELEMENTWISE, POOLS, evaluate, layer_values
+from flowcert_engine.network.evaluate import POOLS, evaluate, layer_values
+from flowcert_engine.network.functions.declared import prelude
 from flowcert_engine.properties.property import Row
 from flowcert_engine.search.attack import unsafe_points
 from flowcert_engine.search.chords import chords_over
@@ -23,7 +24,7 @@ NETWORKS = {
         name: residual_network(0, name)
         if name.startswith("Neuron")
         else dense_network(0, activation=name)
-        for name in ELEMENTWISE
+        for name in prelude()
     },
     "residual": residual_network(0),
     "inner products": product_network(0),

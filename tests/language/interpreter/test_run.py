@@ -78,7 +78,8 @@ def random_node(random, operator, source):
         return tuple((source, random.randrange(2)) for _ in range(1 + isinstance(kind, ListType)))
 
     operands = tuple(places(kind) for _, kind in OPERATORS[operator].operands)
-    return Node(operator, operands, slope=F(random.randint(-4, 4), 2))
+    slope, *curve = (F(random.randint(-4, 4), 2) for _ in range(5))
+    return Node(operator, operands, slope=slope, curve=tuple(curve))
 
 
 @pytest.mark.parametrize("name", bundled_names())

@@ -34,13 +34,13 @@ def lowest(
 
     The arrays broadcast to [..., size], or else each entry belongs to the neuron in `neurons`.
     """
-    return _minimiser(f, False).minimise(k, lower, upper, neurons)
+    return _minimiser(f).minimise(k, lower, upper, neurons)
 
 
 def highest(
     f: Formula, k: ArrayLike, lower: ArrayLike, upper: ArrayLike, neurons: Indices | None = None
 ) -> Extreme:
-    least = _minimiser(f, True).minimise(np.negative(k), lower, upper, neurons)
+    least = lowest(f.negated, np.negative(k), lower, upper, neurons)
     return Extreme(-least.upper, -least.lower, least.point)
 
 
@@ -129,5 +129,5 @@ def _jet(f: Formula) -> Formula:
 
 
 @lru_cache(128)
-def _minimiser(f: Formula, negated: bool) -> _Minimiser:
-    return _Minimiser(-f if negated else f)
+def _minimiser(f: Formula) -> _Minimiser:
+    return _Minimiser(f)

@@ -165,6 +165,10 @@ class Formula:
     def _derivatives(self) -> dict[int, "Formula"]:
         return {}
 
+    @cached_property
+    def negated(self) -> "Formula":
+        return -self
+
     def __neg__(self) -> "Formula":
         return call("negate", self)
 

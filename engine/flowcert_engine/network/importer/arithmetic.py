@@ -7,6 +7,7 @@ from types import MappingProxyType
 
 import numpy as np
 
+from flowcert_engine.network.functions.formula import X
 from flowcert_engine.network.graph import Affine
 from flowcert_engine.network.importer.node import Handler, Node, Value, real, stored
 from flowcert_engine.network.limits import Unsupported
@@ -62,7 +63,11 @@ def divide(node: Node) -> Value:
         if not b.all():
             raise ZeroDivisionError
         return np.asarray((a - np.fmod(a, b)) // b)  # Integers divide toward zero.
-    return node.real(0) / node.constant(1)
+    if node.dtype is None or node.dtype.kind != "f":
+        raise Unsupported("It divides computed integers. Export it on floats.")
+    if not isinstance(b, View):
+        return node.real(0) / node.constant(1)
+    return multiply(node, a, node.builder.apply(1 / X, b))
 
 
 def extreme(largest: bool, node: Node, a: Value, b: Value) -> Value:

@@ -19,7 +19,7 @@ from flowcert_engine.network.views import View
 
 MOVES = frozenset({*moves.HANDLERS, "ArrayFeatureExtractor"})
 READERS = MOVES | {"Cast", "CastLike", "Shape", "Size", "OneHotEncoder", "LabelEncoder"}
-READERS |= {"Scaler", "LinearClassifier", "LinearRegressor"}
+READERS |= {"Scaler", "LinearClassifier", "LinearRegressor", "DequantizeLinear"}
 READERS |= {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 
 

@@ -27,6 +27,8 @@ def local_facts(leaf: Term) -> Iterator[Term]:
             yield (leaf >= ZERO) & ((square < ZERO) | t.equal(leaf * leaf, square))
         case "free", (lower, upper):
             yield (upper < lower) | ((lower <= leaf) & (leaf <= upper))
+        case "lowest", (lower, x, upper, at_x, _):
+            yield ((lower <= x) & (x <= upper)) >> (leaf <= at_x)
         case "lp", (objective, feasible, *_):
             # The actual values are one point of the region, if they are feasible at all.
             yield feasible >> (leaf <= objective)

@@ -289,11 +289,20 @@ class Evaluator(ABC):
             case "min" | "max":
                 self.require(Claim.NONEMPTY, node.span, scope, lists.nonempty(values))
                 return lists.maximum(values) if node.name == "max" else lists.minimum(values)
+            case "lowest" | "highest":
+                return self._extreme(node.name, *map(v.scalar, arguments))
             case "sqrt":
                 self.require(Claim.ROOT, node.span, scope, v.scalar(first) >= ZERO)
             case "log":
                 self.require(Claim.LOGARITHM, node.span, scope, v.scalar(first) > ZERO)
         return curve(node.name, v.scalar(first))
+
+    def _extreme(self, name: str, k: Term, lower: Term, upper: Term) -> Term:
+        """All that is known of `f` is one point of it: `prev` and `curr`."""
+        sign = ONE if name == "lowest" else t.MINUS_ONE
+        x = v.value_of(self.neuron("prev"))
+        at_x = sign * (v.value_of(CURR) - k * x)
+        return sign * Term("lowest", Sort.REAL, (lower, x, upper, at_x, k), name)
 
     def dot(self, left: Value, right: Value) -> Value:
         return self.lists.sum(self._pairwise(left, right, Scope({}), lambda _, a, b: v.times(a, b)))

@@ -1,0 +1,48 @@
+"""What a rule and a pass need of an element-wise layer's function."""
+
+import numpy as np
+
+from flowcert_engine.arrays import Floats
+from flowcert_engine.compiler.ir import Node
+from flowcert_engine.network.functions.extremes import lowest, value_range
+from flowcert_engine.network.functions.queries import tilted
+from flowcert_engine.network.graph import Elementwise
+from flowcert_engine.numerics import intervals
+from flowcert_engine.numerics.intervals import Interval, around
+from flowcert_engine.numerics.rounding import SAFETY, UNDERFLOW
+from flowcert_engine.runtime import numbers
+from flowcert_engine.runtime.frames import Frame, Unbounded
+from flowcert_engine.runtime.numbers import Number
+
+
+def extreme(frame: Frame, node: Node) -> Number:
+    """Encloses the true `lowest` or `highest`, which is what proofs and the interpreter read."""
+    layer = frame.space.network.layers[frame.step.layer]
+    assert isinstance(layer, Elementwise)
+    k, start, end = (frame.number(each).spread(len(frame)) for each in node.args)
+    f, k = (
+        (layer.function, k)
+        if node.data == "lowest"
+        else (layer.function.negated, numbers.negate(k))
+    )
+    neurons = frame.space.grid(frame.step.layer).variable[frame.cells]
+    ends = [Interval(each.lower(), each.upper()) for each in (start, end)]
+    outer = Interval(intervals.minimum(*ends).lower, intervals.maximum(*ends).upper)
+    lower, upper, x = lowest(f, k.value, *outer, neurons)
+    if start.radius is not None or end.radius is not None:
+        # The point may lie outside the exact range, but some point of that is this near.
+        near = around(x, np.maximum(*(e.upper - e.lower for e in ends)) * SAFETY)
+        near = Interval(np.maximum(near.lower, outer.lower), np.minimum(near.upper, outer.upper))
+        upper = tilted(f.enclose(near, neurons=neurons), k.value, *near).upper
+    least = numbers.between(lower, upper)
+    if k.radius is not None:
+        least = Number(least.value, least.error() + k.radius * outer.magnitude + UNDERFLOW)
+    return least if node.data == "lowest" else numbers.negate(least)
+
+
+def require_domain(layer: Elementwise, inputs: list[tuple[Floats, Floats]], place: str) -> None:
+    """Rules are proved for inputs at which the function has a value. `inputs` are by box."""
+    values = value_range(layer.function, *(Interval(*each) for each in inputs))
+    if (undefined := np.isnan(values.magnitude).any(axis=-1)).any():
+        reason = f"at {place} the input's range holds a pole, or leaves the function's domain"
+        raise Unbounded(np.flatnonzero(undefined), reason)
