@@ -3,16 +3,22 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, Self, TypeVar
 
+from flowcert.calls import CURRENT, Call, evidence_now
+from flowcert_engine.evidence import Evidence, as_comments
 from flowcert_engine.reports.advice import in_words_of, respelt
-from flowcert_engine.reports.model import Json, Report
+from flowcert_engine.reports.model import Json, Report, Tone
 from flowcert_engine.reports.terminal import as_json, as_text
+from flowcert_engine.typography import printable
 from flowcert_language.errors import InputError
 from flowcert_language.files import write_atomically
 
+Kind = TypeVar("Kind")
 AnyAnswer = TypeVar("AnyAnswer", bound="Answer")
 
+LONGEST_REPR = 230
 # The options of the command line that are not a keyword of the same name here.
 SPELLINGS = {
     "cover": "`flowcert.cover`",
@@ -22,19 +28,33 @@ SPELLINGS = {
 }
 
 
+def recast(kind: type[Kind], found: Any, **more: Any) -> Kind:
+    """One of the engine's dataclasses as a subclass of it."""
+    return kind(**{each.name: getattr(found, each.name) for each in fields(found)} | more)
+
+
 def keyword(option: str, value: str) -> str:
     return SPELLINGS.get(option, f"`{option.replace('-', '_')}={value}`")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Answer:
-    """`written` has the files that the job was asked to save."""
+    """It is true only where the answer is a proved yes, so `assert` fails on any other.
+
+    `written` has the files that the job was asked to save.
+    """
 
     written: tuple[Path, ...] = field(default=(), compare=False)
+    call: Call | None = field(default_factory=CURRENT.get, compare=False)
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """The hashes of the inputs, the options and the version."""
+        return self.call.evidence if self.call else None
 
     @classmethod
     def of(cls, found: Any, **more: Any) -> Self:
-        return cls(**{each.name: getattr(found, each.name) for each in fields(found)}, **more)
+        return recast(cls, found, **more)
 
     def report(self, detailed: bool = False) -> Report:
         """What a front end draws. A `detailed` report is for a page, and has charts and plots."""
@@ -42,12 +62,22 @@ class Answer:
 
     def to_json(self) -> Json:
         """What the command prints with `--json`."""
-        return as_json(self.report())
+        return as_json(self.report()) | {"evidence": self.evidence and self.evidence.to_json()}
+
+    def __bool__(self) -> bool:
+        return self.report().tone is Tone.GOOD
 
     def __str__(self) -> str:
         return as_text(in_words_of(keyword, self.report()))
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        """Short enough that pytest shows all of it beside a failed `assert`."""
+        report = in_words_of(keyword, self.report())
+        said = ". ".join([report.title, " ".join(report.paragraphs)])
+        return f"<{shorten(printable(said), LONGEST_REPR, placeholder=' ...')}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
 
 class JobError(InputError):
@@ -73,8 +103,15 @@ def with_files(answer: AnyAnswer, files: Iterable[tuple[Path, Callable[[], bytes
     """Writes each file in turn. One that fails costs neither the result nor those before it."""
     for path, content in files:
         try:
-            write_atomically(path, content())
+            write_atomically(path, signed(path, content(), evidence_now()))
         except InputError as error:
             raise JobError(wording_of(error), answer) from None
         answer = replace(answer, written=(*answer.written, path))
     return answer
+
+
+def signed(path: Path, content: bytes, evidence: Json | None) -> bytes:
+    """A VNN-LIB or SMT-LIB file opens with its evidence, by which Flowcert knows it again."""
+    if evidence and path.suffix.lower() in (".vnnlib", ".smt2"):
+        return as_comments(evidence).encode() + content
+    return content

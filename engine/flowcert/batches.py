@@ -1,6 +1,6 @@
 """Data sets and lists of instances. Each sample or instance has a hard time limit of its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from flowcert.arguments import (
     positive_seconds,
     source,
 )
+from flowcert.certifying import Result
 from flowcert.defaults import SAMPLE_SECONDS
 from flowcert.jobs import job
 from flowcert.limits import Progress, shares, silent
@@ -23,7 +24,7 @@ from flowcert_engine.batch import journal, robustness
 from flowcert_engine.batch import radius as radii
 from flowcert_engine.batch.samples import DataSet
 from flowcert_engine.data.amounts import Vary, amount, number, numbers
-from flowcert_engine.network.source import as_model
+from flowcert_engine.network.source import ModelLike, as_model
 from flowcert_engine.reports.batches import instances_report, radii_report, robustness_report
 from flowcert_engine.reports.model import Report
 from flowcert_language.errors import InputError
@@ -48,6 +49,10 @@ class Radii(Answer, radii.Radii):
     def report(self, detailed: bool = False) -> Report:
         return radii_report(self)
 
+    def __bool__(self) -> bool:
+        """Every sample has a radius."""
+        return all(each.certified is not None for each in self.samples)
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class InstanceResults(Answer, lists.InstanceResults):
@@ -59,7 +64,7 @@ class InstanceResults(Answer, lists.InstanceResults):
 
 @job
 def certify_data(
-    model: File,
+    model: ModelLike,
     data: TableLike,
     *,
     epsilon: Number | None = None,
@@ -107,12 +112,15 @@ def certify_data(
         timeout=timeout,
         progress=shares(progress, "Samples"),
     )
-    return Robustness.of(found, epsilon=distance, required=required)
+    judged = (
+        x if x.result is None else replace(x, result=Result.of(x.result)) for x in found.samples
+    )
+    return Robustness.of(found, samples=tuple(judged), epsilon=distance, required=required)
 
 
 @job
 def radius(
-    model: File,
+    model: ModelLike,
     data: TableLike,
     *,
     certifier: CertifierLike = DEFAULT_CERTIFIER,

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flowcert.answers import Answer
+from flowcert.answers import Answer, signed
 from flowcert.arguments import (
     CertifierLike,
     CertifierText,
@@ -24,19 +24,21 @@ from flowcert.arguments import (
     source,
     texts,
 )
+from flowcert.calls import evidence_now
 from flowcert.defaults import SEARCH_SECONDS
 from flowcert.jobs import job
-from flowcert.limits import Progress, Step, seconds_left, silent, within
+from flowcert.limits import Progress, Step, cut_short, seconds_left, silent, within
 from flowcert_engine.batch.competition import result_text
 from flowcert_engine.data.terms import Statement, Terms
+from flowcert_engine.network.source import Model, ModelLike, as_model
 from flowcert_engine.properties.property import Property, Tensor
 from flowcert_engine.reports.bounds import bounds_report, detailed_bounds
-from flowcert_engine.reports.model import Report
+from flowcert_engine.reports.model import Json, Report
 from flowcert_engine.reports.verdicts import detailed_verdict, verdict_report
 from flowcert_engine.search import results
 from flowcert_engine.search.results import SLOW_STEP, Verdict
 from flowcert_language.errors import InputError
-from flowcert_language.files import refuse_overwriting, write_atomically
+from flowcert_language.files import write_atomically
 from flowcert_language.library import DEFAULT_CERTIFIER
 from flowcert_language.workers import WorkerCrashed, WorkerTimeout, available_cores
 
@@ -82,7 +84,7 @@ class Result(Answer, results.Result):
 
 @job
 def bounds(
-    model: File,
+    model: ModelLike,
     property: File,
     *,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
@@ -97,14 +99,14 @@ def bounds(
     from flowcert_engine.search.bounds import output_bounds
 
     loaded = load_certifier(certifier)
-    network = load_network(Path(model), lambda: loaded.declared)
+    network = load_network(as_model(model), lambda: loaded.declared)
     found = output_bounds(loaded, network, load_property(Path(property)))
     return OutputBounds.of(found, before_softmax=network.softmax, by_layer=layers)
 
 
 @job
 def certify(
-    model: File,
+    model: ModelLike,
     property: File | None = None,
     *,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
@@ -141,7 +143,9 @@ def certify(
     saved = optional_path(save_property)
     if saved and saved.suffix.lower() != ".vnnlib":
         raise InputError(f"--save-property writes VNN-LIB. End {saved} in .vnnlib.")
-    question = _Question(certifier, model, terms, single_pass, with_bounds, saved)
+    question = _Question(
+        certifier, as_model(model), terms, single_pass, with_bounds, saved, evidence_now()
+    )
     return _decide(question, timeout, progress)
 
 
@@ -155,7 +159,7 @@ def _names(names: Texts | None) -> list[str] | None:
 
 @job
 def compete(
-    model: File,
+    model: ModelLike,
     property: File,
     result: File,
     timeout: float,
@@ -170,10 +174,9 @@ def compete(
         raise InputError(
             f"RESULT is {path}, which looks like an input. Check the order of the arguments."
         )
-    refuse_overwriting(path, [Path(str(each)) for each in (certifier, model, property)])
     # An earlier instance's answer must not outlive an error or a kill in this one.
     write_atomically(path, b"unknown\n")
-    found = _decide(_Question(certifier, model, Terms(Path(property))), timeout, progress)
+    found = _decide(_Question(certifier, as_model(model), Terms(Path(property))), timeout, progress)
     write_atomically(path, result_text(found, found.tensors).encode())
     return found
 
@@ -181,11 +184,12 @@ def compete(
 @dataclass(frozen=True)
 class _Question:
     certifier: CertifierLike
-    model: File
+    model: Model
     terms: Terms
     single_pass: bool = False
     with_bounds: bool = False
     saved: Path | None = None
+    evidence: Json | None = None
 
 
 def _decide(question: _Question, timeout: float | None, progress: Progress) -> Result:
@@ -195,8 +199,7 @@ def _decide(question: _Question, timeout: float | None, progress: Progress) -> R
     except WorkerTimeout:
         verdict, reason = Verdict.TIMEOUT, SLOW_STEP
     except WorkerCrashed as crash:
-        verdict = Verdict.UNKNOWN
-        reason = f"The run was cut short: {crash}. Check that the machine has memory to spare."
+        verdict, reason = Verdict.UNKNOWN, cut_short(crash)
     return Result(verdict, time.monotonic() - start, reason)
 
 
@@ -207,11 +210,12 @@ def _stated(question: _Question, network: "Network") -> tuple[Property, Statemen
     terms = question.terms
     if terms.property and not terms.is_typed() and not question.saved:
         return load_property(terms.property), None  # Without loading the parser of conditions.
-    from flowcert_engine.data.domain import read_property, save_property
+    from flowcert_engine.data.domain import property_text, read_property
 
     property, statement = read_property(terms, network)
     if question.saved:
-        save_property(question.saved, property, statement)
+        text = property_text(property, statement).encode(errors="replace")
+        write_atomically(question.saved, signed(question.saved, text, question.evidence))
     return property, statement
 
 
@@ -220,7 +224,7 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
     from flowcert_language.soundness.service import Prover
 
     progress(Step("Loading"))
-    certifier, model = question.certifier, Path(question.model)
+    certifier, model = question.certifier, question.model
     with Prover(workers=1) as prover:
         ready = (
             partial(load_certifier, certifier)

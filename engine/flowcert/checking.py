@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from flowcert.answers import Answer
+from flowcert.answers import Answer, recast
 from flowcert.arguments import File, optional_path
 from flowcert.jobs import job
 from flowcert_engine import checking
@@ -16,12 +16,21 @@ from flowcert_language.soundness import verdicts
 RuleVerdict = verdicts.Verdict
 
 
+@dataclass(frozen=True, repr=False)
+class RuleCheck(verdicts.RuleResult):
+    def __bool__(self) -> bool:
+        return self.verdict is RuleVerdict.PROVED
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Check(Answer, checking.FileCheck):
     proving: bool = True
 
     def report(self, detailed: bool = False) -> Report:
         return checks_report([self], self.proving)
+
+    def __bool__(self) -> bool:
+        return super().__bool__() and (self.proved or not self.proving)
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +69,8 @@ def check_all(
     folders = optional_path(smt2), optional_path(witness)
     options, files = checking.Options(prove, upstream, cached, timeout, *folders), []
     for found in checking.check_files([os.fspath(name) for name in certifiers], options):
-        files.append(Check.of(found, proving=prove))
+        rules = {rule: recast(RuleCheck, rule) for rule in found.rules}
+        witnesses = {rules[rule]: each for rule, each in found.witnesses.items()}
+        files.append(Check.of(found, rules=(*rules.values(),), witnesses=witnesses, proving=prove))
         each(files[-1])
     return Checks(tuple(files))

@@ -18,15 +18,14 @@ from flowcert.batches import results_path
 from flowcert.jobs import job
 from flowcert.limits import Progress, Step, shares, silent
 from flowcert_engine.batch import instances as lists
-from flowcert_engine.batch.instance_list import files_of, read_instances
 from flowcert_engine.batch.standings import Standing, by_instance, cactus_plot, standings, to_csv
 from flowcert_engine.comparison import CertifierPass, measure, plot_comparison
 from flowcert_engine.figures import picture_format
+from flowcert_engine.network.source import ModelLike, as_model
 from flowcert_engine.properties.vnnlib import load_property
 from flowcert_engine.reports.comparisons import comparison_report, standings_report
 from flowcert_engine.reports.model import Report
 from flowcert_language.errors import InputError
-from flowcert_language.files import refuse_overwriting
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,6 +34,10 @@ class Comparison(Answer):
 
     def report(self, detailed: bool = False) -> Report:
         return comparison_report(self.entries, detailed)
+
+    def __bool__(self) -> bool:
+        """One proof is enough."""
+        return any(self.entries)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -47,11 +50,16 @@ class Standings(Answer, lists.InstanceResults):
     def report(self, detailed: bool = False) -> Report:
         return standings_report(self, self.certifiers, self.results, detailed)
 
+    def __bool__(self) -> bool:
+        """Each instance is proved by some certifier, and violated under none."""
+        rows = by_instance(self.entries, len(self.certifiers))
+        return all(map(any, rows)) and all(each.verdict != "violated" for each in self.entries)
+
 
 @job
 def compare(
     certifiers: Sequence[CertifierLike],
-    model: File,
+    model: ModelLike,
     property: File,
     *,
     plot: File | None = None,
@@ -60,13 +68,12 @@ def compare(
     """One pass of each certifier. `plot` draws the widths by layer and the output bounds."""
     if plot:
         picture_format(Path(plot))
-        refuse_overwriting(Path(plot), [Path(str(each)) for each in (model, property, *certifiers)])
     loaded, entries = load_property(Path(property)), list[CertifierPass]()
     for certifier in certifiers:
         name = _name(certifier)
         progress(Step(name, len(entries) / len(certifiers)))
         with placing_faults(certifier):
-            entries.append(measure(name, load_certifier(certifier), Path(model), loaded))
+            entries.append(measure(name, load_certifier(certifier), as_model(model), loaded))
     found = Comparison(tuple(entries))
     if not plot:
         return found
@@ -96,11 +103,8 @@ def compare_instances(
     if not names or len(set(names)) < len(names):
         raise InputError("A comparison needs certifiers with distinct names. Name each one once.")
     format = picture_format(Path(plot)) if plot else ""
-    saved = [Path(each) for each in (csv, plot) if each]
-    if len({each.resolve() for each in (path, *saved)}) <= len(saved):
-        raise InputError("--results, --csv and --plot name the same file. Give each its own.")
-    for each in saved:
-        refuse_overwriting(each, [Path(instances), *files_of(read_instances(Path(instances)))])
+    if path.resolve() in (Path(each).resolve() for each in (csv, plot) if each):
+        raise InputError(f"{path} is where the results are kept. Choose another path.")
     loaded = []
     for name, certifier in zip(names, certifiers, strict=True):
         with placing_faults(certifier):

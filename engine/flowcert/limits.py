@@ -1,14 +1,24 @@
-"""Hard time limits and progress. Work runs in a child process, which is killed if it overruns."""
+"""Hard time limits, and progress.
 
+A search runs in a child process, which is killed if it overruns (`within`). A job that takes
+milliseconds on a small model, or whose partial result is large, stays in this process, and is
+interrupted as Ctrl-C would interrupt it (`time_limit`).
+"""
+
+import ctypes
 import math
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from flowcert_engine.deadlines import hard_limit
-from flowcert_language.workers import Worker, WorkerTimeout
+from flowcert_engine.search.results import SLOW_STEP
+from flowcert_language.errors import InputError
+from flowcert_language.workers import Worker, WorkerCrashed, WorkerTimeout
 
 Found = TypeVar("Found")
 
@@ -31,6 +41,21 @@ class Step:
 
 
 Progress = Callable[[Step], None]
+
+
+class OutOfTime(TimeoutError):
+    """A job whose result has no verdict was stopped before it had anything to show."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(seconds)
+        self.seconds = seconds
+
+    def __str__(self) -> str:
+        return SLOW_STEP
+
+
+class Overrun(KeyboardInterrupt):
+    """No `except Exception` swallows it, and a cover reports what it has, as at Ctrl-C."""
 
 
 def silent(step: Step) -> None:
@@ -89,5 +114,33 @@ def _supervised(
     return work(*arguments, progress)
 
 
+@contextmanager
+def time_limit(timeout: float | None, spare: float = 0) -> Iterator[Callable[[], float]]:
+    """Gives the seconds left. A block that runs `spare` past the hard limit gets Overrun."""
+    if timeout is not None and not timeout >= 0:
+        raise InputError(f"--timeout is {timeout:g}. Give a number of seconds.")
+    seconds = math.inf if timeout is None else timeout
+    deadline, thread = time.monotonic() + seconds, ctypes.c_ulong(threading.get_ident())
+    ended, deciding = threading.Event(), threading.Lock()
+
+    def watch(limit: float) -> None:
+        ended.wait(limit)
+        with deciding:
+            if not ended.is_set():
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(Overrun))
+
+    if (limit := hard_limit(seconds + spare)) is not None:
+        threading.Thread(target=watch, args=(limit,), daemon=True).start()
+    try:
+        yield lambda: max(0.0, deadline - time.monotonic())
+    finally:
+        with deciding:
+            ended.set()
+
+
 def seconds_left(deadline: float) -> float | None:
     return None if deadline == math.inf else deadline - time.monotonic()
+
+
+def cut_short(crash: WorkerCrashed) -> str:
+    return f"The run was cut short: {crash}. Check that the machine has memory to spare."

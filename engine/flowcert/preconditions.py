@@ -4,6 +4,7 @@ The jobs that need a certifier import it themselves, so that one path never load
 """
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -13,11 +14,14 @@ from numpy.typing import ArrayLike
 
 from flowcert.answers import Answer, with_files
 from flowcert.arguments import CertifierLike, File, load_certifier, optional_path
+from flowcert.calls import refuse_losing
 from flowcert.defaults import MARGIN, PRECONDITION_SECONDS
 from flowcert.jobs import job
-from flowcert.limits import Progress, Step, shares, silent
+from flowcert.limits import Overrun, Progress, Step, shares, silent, time_limit
 from flowcert_engine.data.tables import Table
 from flowcert_engine.figures import picture_format
+from flowcert_engine.network.load import load_network
+from flowcert_engine.network.source import ModelLike, as_model
 from flowcert_engine.preconditions import results
 from flowcert_engine.preconditions.formats import export as formats
 from flowcert_engine.preconditions.formats import stored
@@ -31,8 +35,9 @@ from flowcert_engine.preconditions.problem import Problem, load_problem
 from flowcert_engine.reports.model import Report, Statements
 from flowcert_engine.reports.preconditions import membership_report, precondition_report
 from flowcert_engine.reports.steps import derivation_steps
+from flowcert_engine.search.results import Verdict
 from flowcert_language.errors import InputError
-from flowcert_language.files import refuse_overwriting, write_atomically
+from flowcert_language.files import write_atomically
 from flowcert_language.library import DEFAULT_CERTIFIER
 
 Input = File | ArrayLike
@@ -87,7 +92,7 @@ class Membership(Answer):
 
 @job
 def precondition(
-    model: File,
+    model: ModelLike,
     input: Input | None,
     post: Texts = (),
     *,
@@ -103,18 +108,19 @@ def precondition(
     progress: Progress = silent,
 ) -> Derivation:
     """The inputs that take a test input's activation path and meet the postcondition."""
-    outputs = _Outputs.checked(export, margin, plot, model, input, within, names)
+    outputs = _Outputs.checked(export, margin, plot)
     progress(Step("Following the path"))
-    problem = _problem(model, input, post, within, epsilon, names)
-    shown = derivation_steps(problem, exact) if steps else ()
-    removing = shares(progress, "Removing redundant rows")
-    found = derive(problem, exact=exact, timeout=timeout, progress=removing)
+    with time_limit(timeout, _to_gather(timeout)) as left:
+        problem = _problem(model, input, post, within, epsilon, names)
+        shown = derivation_steps(problem, exact) if steps else ()
+        removing = shares(progress, "Removing redundant rows")
+        found = derive(problem, exact=exact, timeout=left(), progress=removing)
     return with_files(Derivation.of(found, steps=shown), outputs.of(found))
 
 
 @job
 def cover(
-    model: File,
+    model: ModelLike,
     within: File | None = None,
     post: Texts = (),
     *,
@@ -133,17 +139,18 @@ def cover(
     """A union of regions in a box on which the postcondition holds. Ctrl-C stops it early."""
     from flowcert_engine.preconditions.covering.cover import cover
 
-    outputs = _Outputs.checked(export, margin, plot, model, input, within, names, certifier)
-    problem = _problem(model, input, post, within, epsilon, names)
-    shown = derivation_steps(problem, exact) if steps else ()
-    loaded, covering = load_certifier(certifier), shares(progress, "Covering")
-    found = cover(problem, loaded, exact=exact, timeout=timeout, progress=covering)
+    outputs = _Outputs.checked(export, margin, plot)
+    with time_limit(timeout, _to_gather(timeout)) as left:
+        problem = _problem(model, input, post, within, epsilon, names)
+        shown = derivation_steps(problem, exact) if steps else ()
+        loaded, covering = load_certifier(certifier), shares(progress, "Covering")
+        found = cover(problem, loaded, exact=exact, timeout=left(), progress=covering)
     return with_files(Cover.of(found, steps=shown), outputs.of(found))
 
 
 @job
 def widen(
-    model: File,
+    model: ModelLike,
     input: Input | None,
     post: Texts = (),
     *,
@@ -160,19 +167,20 @@ def widen(
     """A box and the few neuron signs under which the certifier proves the postcondition."""
     from flowcert_engine.preconditions.covering.widen import widen
 
-    outputs = _Outputs.checked(export, MARGIN, plot, model, input, within, names, certifier)
+    outputs = _Outputs.checked(export, MARGIN, plot)
     if any(Format.of(path) is not Format.JSON for path in outputs.exports):
         raise InputError(SIGNS_ONLY_IN_JSON)
-    problem = _problem(model, input, post, within, epsilon, names)
-    shown = derivation_steps(problem) if steps else ()
-    freeing = shares(progress, "Freeing neurons")
-    found = widen(problem, load_certifier(certifier), timeout=timeout, progress=freeing)
+    with time_limit(timeout, _to_gather(timeout)) as left:
+        problem = _problem(model, input, post, within, epsilon, names)
+        shown = derivation_steps(problem) if steps else ()
+        loaded, freeing = load_certifier(certifier), shares(progress, "Freeing neurons")
+        found = widen(problem, loaded, timeout=left(), progress=freeing)
     return with_files(Widening.of(found, steps=shown), outputs.of(found))
 
 
 @job
 def verify_path(
-    model: File,
+    model: ModelLike,
     input: Input | None,
     post: Texts = (),
     *,
@@ -189,10 +197,14 @@ def verify_path(
     from flowcert_engine.preconditions.paths.verify import verify_path
 
     progress(Step("Following the path"))
-    problem = _problem(model, input, post, within, epsilon, names)
-    shown = derivation_steps(problem, exact) if steps else ()
-    replay = cache(lambda: Replay(Path(model)))
-    found = verify_path(problem, lambda x: replay().run(x), exact=exact, timeout=timeout)
+    replay, start = cache(lambda: Replay(as_model(model))), time.monotonic()
+    with time_limit(timeout) as left:
+        problem = _problem(model, input, post, within, epsilon, names)
+        shown = derivation_steps(problem, exact) if steps else ()
+        try:
+            found = verify_path(problem, lambda x: replay().run(x), exact=exact, timeout=left())
+        except Overrun:
+            found = results.Verification(problem, Verdict.TIMEOUT, None, time.monotonic() - start)
     return Verification.of(found, steps=shown)
 
 
@@ -209,6 +221,7 @@ def member(precondition: Precondition | File, input: Input) -> Membership:
 @job
 def save_precondition(precondition: Precondition, path: File, *, margin: float = MARGIN) -> None:
     """Export it as `.json`, `.vnnlib` or `.smt2`, by the path's ending."""
+    refuse_losing(Path(path), ())
     write_atomically(Path(path), _exported(precondition, Path(path), margin))
 
 
@@ -227,14 +240,12 @@ class _Outputs:
     plot: Path | None
 
     @classmethod
-    def checked(cls, export: Files, margin: float, plot: File | None, *read: object) -> "_Outputs":
+    def checked(cls, export: Files, margin: float, plot: File | None) -> "_Outputs":
         """Before the work, and not after it."""
         paths = map(Path, [export] if isinstance(export, str | os.PathLike) else export)
         exports = sorted(paths, key=lambda each: Format.of(each) is not Format.JSON)
         if picture := optional_path(plot):
             picture_format(picture)
-        for path in filter(None, [*exports, picture]):
-            refuse_overwriting(path, [Path(x) for x in read if isinstance(x, str | os.PathLike)])
         return cls(exports, margin, picture)
 
     def of(self, found: Drawable) -> Iterator[tuple[Path, Callable[[], bytes]]]:
@@ -242,6 +253,11 @@ class _Outputs:
             yield path, partial(_exported, found.precondition, path, self.margin)
         if self.plot:
             yield self.plot, partial(drawn, found, picture_format(self.plot))
+
+
+def _to_gather(timeout: float) -> float:
+    """The time past its limit that a job gets to put together what it has found."""
+    return 0.5 + timeout / 10
 
 
 def _exported(precondition: Precondition, path: Path, margin: float) -> bytes:
@@ -253,7 +269,7 @@ def _given(input: Input) -> str | Path | ArrayLike:
 
 
 def _problem(
-    model: File,
+    model: ModelLike,
     input: Input | None,
     post: Texts,
     within: File | None,
@@ -261,7 +277,7 @@ def _problem(
     names: Texts | None,
 ) -> Problem:
     return load_problem(
-        Path(model),
+        load_network(as_model(model)),
         None if input is None else _given(input),
         [post] if isinstance(post, str) else post,
         optional_path(within),

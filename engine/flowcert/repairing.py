@@ -1,20 +1,27 @@
 """Changing a model's weights until a property holds."""
 
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from flowcert.answers import Answer
 from flowcert.arguments import File, optional_path
 from flowcert.defaults import REPAIR_SECONDS
 from flowcert.jobs import job
-from flowcert.limits import Progress, Step, silent
+from flowcert.limits import Progress, Step, cut_short, silent, within
+from flowcert_engine.network.source import ModelLike, as_model
 from flowcert_engine.repair import results
+from flowcert_engine.repair.results import RepairVerdict
 from flowcert_engine.reports.model import Report
 from flowcert_engine.reports.repairs import repair_report
+from flowcert_engine.search.results import SLOW_STEP
 from flowcert_language.errors import InputError
+from flowcert_language.files import write_atomically
 from flowcert_language.library import DEFAULT_CERTIFIER
+from flowcert_language.workers import WorkerCrashed, WorkerTimeout
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,7 +44,7 @@ def can_repair(model: File) -> bool:
 
 @job
 def repair(
-    model: File,
+    model: ModelLike,
     property: File,
     output: File,
     *,
@@ -50,18 +57,39 @@ def repair(
     progress: Progress = silent,
 ) -> Repair:
     """Write the model with new weights, if the property and those to `keep` are then proved."""
+    start = time.monotonic()
+    options = {
+        "model": as_model(model),
+        "property": Path(property),
+        "output": Path(output),
+        "keep": [Path(each) for each in keep],
+        "data": optional_path(data),
+        "domain": optional_path(domain),
+        "certifier": os.fspath(certifier),
+        "seed": seed,
+    }
+    try:
+        found, files = within(timeout, progress, _repair, options)
+    except WorkerTimeout:
+        return Repair(RepairVerdict.TIMEOUT, SLOW_STEP, time.monotonic() - start, 0)
+    except WorkerCrashed as crash:
+        return Repair(RepairVerdict.UNKNOWN, cut_short(crash), time.monotonic() - start, 0)
+    for path, content in files.items():
+        write_atomically(path, content)
+    return Repair.of(found, seconds=time.monotonic() - start)
+
+
+def _repair(
+    options: dict[str, Any], deadline: float, progress: Progress
+) -> tuple[results.Repair, dict[Path, bytes]]:
+    """The caller writes the model, so that a run that is killed has written nothing."""
     from flowcert_engine.repair import run
 
+    files: dict[Path, bytes] = {}
     found = run.repair(
-        Path(model),
-        Path(property),
-        Path(output),
-        keep=[Path(each) for each in keep],
-        data=optional_path(data),
-        domain=optional_path(domain),
-        certifier=os.fspath(certifier),
-        timeout=timeout,
-        seed=seed,
+        **options,
+        timeout=deadline - time.monotonic(),
         progress=lambda text: progress(Step(text)),
+        save=files.__setitem__,
     )
-    return Repair.of(found)
+    return found, files

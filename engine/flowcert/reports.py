@@ -13,9 +13,10 @@ from flowcert_engine.reports.model import (
     data_uri,
 )
 from flowcert_engine.reports.panel import as_message, as_panel
-from flowcert_engine.reports.terminal import WIDTH, as_json, as_text, wrapped
+from flowcert_engine.reports.terminal import WIDTH, as_json, as_text, inert, wrapped
 
 __all__ = [
     "INK", "WIDTH", "Action", "Picture", "Report", "Section", "Status", "Table", "Tone",
-    "as_json", "as_message", "as_panel", "as_text", "data_uri", "in_words_of", "respelt", "wrapped",
+    "as_json", "as_message", "as_panel", "as_text", "data_uri", "in_words_of", "inert", "respelt",
+    "wrapped",
 ]  # fmt: skip

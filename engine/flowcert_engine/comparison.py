@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.figures import render
+from flowcert_engine.network.source import Model
 from flowcert_engine.properties.property import Property
 from flowcert_engine.search.bounds import output_bounds
 from flowcert_engine.search.results import OutputBounds, Verdict
@@ -25,6 +25,9 @@ class CertifierPass:
     verdict: Verdict
     bounds: OutputBounds
 
+    def __bool__(self) -> bool:
+        return self.verdict is Verdict.HOLDS
+
     @property
     def mean_width(self) -> float:
         ends = zip(self.bounds.lower, self.bounds.upper, strict=True)
@@ -35,7 +38,7 @@ class CertifierPass:
         return sum(layer.unstable or 0 for layer in self.bounds.layers)
 
 
-def measure(name: str, certifier: Certifier, model: Path, property: Property) -> CertifierPass:
+def measure(name: str, certifier: Certifier, model: Model, property: Property) -> CertifierPass:
     verifier = Verifier.for_model(certifier, model)
     # The verdict comes first, so that the timed pass is a warm one.
     verdict = verifier.decide(property, attack=False, split=False).verdict

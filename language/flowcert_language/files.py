@@ -62,10 +62,19 @@ def read_text(path: Path, limit: int) -> str:
 
 def refuse_overwriting(output: Path, inputs: Iterable[Path | None]) -> None:
     """Refuse an output that is one of the inputs, under any name."""
+    # Resolved as `write_atomically` resolves it: `absent/../model.onnx` is the model.
+    target = Path(os.path.realpath(output))
     for path in filter(None, inputs):
         with suppress(OSError):
-            if output.samefile(path):
+            if target == Path(os.path.realpath(path)) or target.samefile(path):
                 raise InputError(f"Writing {output} would overwrite an input. Choose another path.")
+
+
+def refuse_unwritable(output: Path) -> None:
+    target = Path(os.path.realpath(output))
+    folder = next(filter(os.path.exists, target.parents), target)
+    if os.path.isdir(target) or not (folder.is_dir() and os.access(folder, os.W_OK)):  # noqa: PTH112
+        raise InputError(f"Cannot write {output}. Name a file in a folder that you may write to.")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

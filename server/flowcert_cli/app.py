@@ -1,7 +1,7 @@
 """The entry point of `flowcert`."""
 
-import io
 import os
+import shlex
 import sys
 from importlib import import_module
 from typing import Annotated, NoReturn
@@ -9,7 +9,9 @@ from typing import Annotated, NoReturn
 import typer
 
 from flowcert.answers import wording_of
-from flowcert.reports import WIDTH, Status, wrapped
+from flowcert.calls import invoked_as
+from flowcert.reports import WIDTH, Status, inert, wrapped
+from flowcert_cli.streams import guard_streams
 from flowcert_cli.terminal import finish
 from flowcert_cli.usage import PlainCommand
 from flowcert_language.errors import InputError, ProgramError
@@ -64,10 +66,10 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    guard_streams()
     try:
-        build_app()()
+        with invoked_as(shlex.join(["flowcert", *sys.argv[1:]])):
+            build_app()()
     except InputError as error:
         _fail(wording_of(error), Status.BAD_INPUT)
     except ProgramError as error:
@@ -86,7 +88,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: Status) -> NoReturn:
-    text = f"error: {message}"
+    text = inert(f"error: {message}")
     # Piped, an error stays on one line, for the tools that read it.
     print(wrapped(text) if sys.stderr.isatty() else text, file=sys.stderr)
     sys.exit(status)

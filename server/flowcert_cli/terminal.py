@@ -4,27 +4,27 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import typer
 
+import flowcert
 from flowcert.answers import Answer, JobError
-from flowcert.reports import Status, as_text
-from flowcert.reports import as_json as data_of
-
-if TYPE_CHECKING:
-    from flowcert.limits import Progress
+from flowcert.limits import OutOfTime, Progress
+from flowcert.reports import Status, as_text, inert
 
 
 def finish(status: Status) -> NoReturn:
     raise typer.Exit(int(status))
 
 
-def run(job: "Callable[[Progress], Answer]", as_json: bool) -> NoReturn:
+def run(job: Callable[[Progress], Answer], as_json: bool) -> NoReturn:
     """Do a job under a progress bar, print its result, and exit with its status."""
     try:
         with progress_bar() as progress:
             answer = job(progress)
+    except OutOfTime as error:
+        answer = flowcert.Result(flowcert.Verdict.TIMEOUT, error.seconds, str(error))
     except JobError as error:
         if error.answer is not None:
             show(error.answer, as_json)
@@ -32,24 +32,32 @@ def run(job: "Callable[[Progress], Answer]", as_json: bool) -> NoReturn:
     finish(show(answer, as_json))
 
 
+def remark(text: str) -> None:
+    print(inert(text), file=sys.stderr)
+
+
 def show(answer: Answer, as_json: bool) -> Status:
     report = answer.report()
-    print(json.dumps(data_of(report), allow_nan=False) if as_json else as_text(report), flush=True)
+    print(json.dumps(answer.to_json(), allow_nan=False) if as_json else as_text(report), flush=True)
     for path in answer.written:
-        print(f"Wrote {path}", file=sys.stderr)
+        remark(f"Wrote {path}")
     return report.status
 
 
 @contextmanager
-def progress_bar() -> "Iterator[Progress]":
+def progress_bar() -> Iterator[Progress]:
     """Shows each step and its share done, where standard error is a terminal."""
     if not sys.stderr.isatty():
         yield lambda step: None
         return
+    from rich import progress
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("", total=1)
-        yield lambda step: bar.update(task, description=step.text, completed=step.share)
+        yield lambda step: bar.update(task, description=inert(step.text), completed=step.share)

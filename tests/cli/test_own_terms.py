@@ -38,7 +38,7 @@ def test_no_value_between_two_categories_counts(model):
     result = api.certify(model, domain=TRIAL, **asked)
     assert result.verdict is api.Verdict.HOLDS and "arm in {0, 1}" in str(result)
     (own := model.with_name("mine.vnnlib")).write_text("; By hand")
-    with pytest.raises(api.InputError, match="did not save it"):
+    with pytest.raises(api.InputError, match="did not write"):
         api.certify(model, domain=TRIAL, save_property=own, **asked)
 
 

@@ -33,6 +33,9 @@ class InstanceResult:
     certifier: str | None = None
     margin: float | None = None
 
+    def __bool__(self) -> bool:
+        return self.verdict == Verdict.HOLDS.value
+
 
 def load_results(path: Path) -> list[InstanceResult]:
     """Every result in a file, in the order written. A line that a kill cut short is none."""

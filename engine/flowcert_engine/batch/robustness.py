@@ -27,7 +27,10 @@ class SampleResult:
 
     @property
     def outcome(self) -> str:
-        return self.result.verdict.value if self.result else "misclassified"
+        return "misclassified" if self.result is None else self.result.verdict.value
+
+    def __bool__(self) -> bool:
+        return self.outcome == Verdict.HOLDS.value
 
 
 @dataclass(frozen=True)

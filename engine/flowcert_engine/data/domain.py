@@ -20,7 +20,7 @@ from flowcert_engine.properties.implied import has_no_input
 from flowcert_engine.properties.narrowing import Part, narrowed
 from flowcert_engine.properties.property import Box, Property, Region
 from flowcert_engine.properties.typed import parse_condition
-from flowcert_engine.properties.vnnlib import PROPERTY_BYTES, load_property
+from flowcert_engine.properties.vnnlib import load_property
 from flowcert_engine.properties.vocabulary import (
     Vocabulary,
     pattern_of,
@@ -30,10 +30,7 @@ from flowcert_engine.properties.vocabulary import (
 )
 from flowcert_engine.properties.write import to_vnnlib
 from flowcert_language.errors import InputError
-from flowcert_language.files import read_bytes, write_atomically
 from flowcert_language.spelling import quote
-
-SAVED = "Saved by `flowcert certify`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,17 +84,15 @@ def statement_of(
     )
 
 
-def save_property(path: Path, property: Property, statement: Statement | None) -> None:
+def property_text(property: Property, statement: Statement | None) -> str:
     """As VNN-LIB, under a comment that says what it asks and what each variable stands for."""
-    if path.is_file() and not read_bytes(path, PROPERTY_BYTES).startswith(f"; {SAVED}".encode()):
-        raise InputError(f"{path} exists, and Flowcert did not save it. Choose another path.")
-    lines = [SAVED]
+    lines = []
     if statement:
         breaking = f" that breaks {statement.post}" if statement.post else ""
         lines.append(f"The asserts describe an input {statement.region}{breaking}.")
         for letter, names in (("X", statement.inputs), ("Y", statement.outputs)):
             lines += [f"{letter}_{k} is {x}" for k, x in enumerate(names) if x != f"{letter}_{k}"]
-    write_atomically(path, to_vnnlib(property, "\n".join(lines)).encode(errors="replace"))
+    return to_vnnlib(property, "\n".join(lines))
 
 
 def read_domain(terms: Terms, network: Network) -> Domain:

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from typing import Protocol
 
 import numpy as np
 
@@ -13,14 +14,23 @@ from flowcert_engine.network.graph import Affine, Network
 from flowcert_engine.network.maps import Dense
 from flowcert_engine.network.reals import Reals, derived, from_fractions, reals
 from flowcert_engine.network.weights import bias_of, dense_term, make_affine, matrix_of
-from flowcert_engine.properties.property import Row
 from flowcert_language.errors import InputError
 
 # A last layer with structure is written out as a matrix up to this size, and else left as it is.
 LARGEST_MATRIX = 2**22
 
 
-def with_outputs(network: Network, rows: Sequence[Row]) -> Network:
+class LinearRow(Protocol):
+    """A property's row, as coefficients by input and by output."""
+
+    @property
+    def inputs(self) -> Mapping[int, Fraction]: ...
+
+    @property
+    def outputs(self) -> Mapping[int, Fraction]: ...
+
+
+def with_outputs(network: Network, rows: Sequence[LinearRow]) -> Network:
     """The network whose output k is the left side of `rows[k]`."""
     *layers, last = network.layers
     outputs = _matrix([row.outputs for row in rows], network.output_size)

@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from flowcert_engine.network.limits import MODEL_BYTES
 from flowcert_language.errors import InputError
@@ -21,7 +22,14 @@ class ModelBytes:
         return "the model"
 
 
+class Serialisable(Protocol):
+    """An `onnx.ModelProto`, without importing onnx."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
 Model = Path | ModelBytes
+ModelLike = str | os.PathLike[str] | bytes | Serialisable | ModelBytes
 
 
 def as_model(given: object) -> Model:

@@ -1,7 +1,6 @@
 """Finding the dense layers of an ONNX graph, and putting new weights in their place."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.importer.model_file import ModelFile
 from flowcert_engine.network.load import load_network
-from flowcert_engine.network.source import ModelBytes
+from flowcert_engine.network.source import Model, ModelBytes
 from flowcert_engine.repair.dense import DenseLayer, DenseModel
 from flowcert_language.errors import InputError
 
@@ -57,10 +56,10 @@ class _Site:
 class DenseGraph:
     """A model file whose graph is a chain of dense layers and ReLUs."""
 
-    def __init__(self, path: Path, network: Network) -> None:
+    def __init__(self, path: Model, network: Network) -> None:
         file = ModelFile(path)
         self._path, self._model = path, file.model
-        self.files = [path, *_move_weights_inside(file)]
+        _move_weights_inside(file)
         graph = self._model.graph
         self._tensors = {tensor.name: tensor for tensor in graph.initializer} | {
             node.output[0]: node.attribute[0].t
@@ -174,12 +173,10 @@ class DenseGraph:
         )
 
 
-def _move_weights_inside(file: ModelFile) -> set[Path]:
-    """Returns the data files that held them. A repaired model is one file, and shares none."""
-    graph, beside = file.model.graph, set()
+def _move_weights_inside(file: ModelFile) -> None:
+    """A repaired model is one file, and shares none."""
+    graph = file.model.graph
     constants = [each.t for node in graph.node for each in node.attribute if each.HasField("t")]
     for tensor in (*graph.initializer, *constants):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            beside |= {each.value for each in tensor.external_data if each.key == "location"}
             tensor.CopyFrom(numpy_helper.from_array(file.array(tensor), tensor.name))
-    return {file.path.parent / name for name in beside}

@@ -1,7 +1,6 @@
 """A repair from files to a file."""
 
 import gzip
-import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from flowcert_engine.certifier import load_certifier
 from flowcert_engine.data.schema import Schema
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
+from flowcert_engine.network.source import Model
 from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.property import Box, Property
 from flowcert_engine.properties.vnnlib import load_property
@@ -23,12 +23,12 @@ from flowcert_engine.repair.requirement import Requirement
 from flowcert_engine.repair.results import Repair, RepairVerdict
 from flowcert_engine.search.goal import is_empty
 from flowcert_language.errors import InputError
-from flowcert_language.files import refuse_overwriting, write_atomically
-from flowcert_language.library import DEFAULT_CERTIFIER, certifier_path
+from flowcert_language.files import write_atomically
+from flowcert_language.library import DEFAULT_CERTIFIER
 
 
 def repair(
-    model: Path,
+    model: Model,
     property: Path,
     output: Path,
     *,
@@ -39,6 +39,7 @@ def repair(
     timeout: float = 300,
     seed: int = 0,
     progress: Callable[[str], None] | None = None,
+    save: Callable[[Path, bytes], None] = write_atomically,
 ) -> Repair:
     """Write the model with new weights, for which the property and those to `keep` are proved.
 
@@ -50,9 +51,6 @@ def repair(
     network = load_network(model)
     properties = {path: _load_for(network, path) for path in (property, *keep)}
     graph = DenseGraph(model, network)
-    read = [*graph.files, *properties, data, domain, certifier_path(certifier)]
-    refuse_overwriting(output, read)
-    _check_writable(output)
     original = graph.original
     if data:
         inputs = behaviour.inputs_from_table(data, Schema.of(network), rng)
@@ -75,18 +73,10 @@ def repair(
         return Repair(verdict, reason, time.monotonic() - start, loop.rounds)
     proved = loop.candidate.content
     packed = output.suffix.lower() == ".gz"
-    write_atomically(output, gzip.compress(proved, mtime=0) if packed else proved)
+    save(output, gzip.compress(proved, mtime=0) if packed else proved)
     change = behaviour.change(original, loop.model)
     agreement = behaviour.agreement(original, loop.model, inputs)
     return Repair(verdict, reason, time.monotonic() - start, loop.rounds, output, change, agreement)
-
-
-def _check_writable(output: Path) -> None:
-    """Before minutes of work rather than after."""
-    target = Path(os.path.realpath(output))
-    folder = next(filter(os.path.exists, target.parents), target)
-    if os.path.isdir(target) or not (folder.is_dir() and os.access(folder, os.W_OK)):  # noqa: PTH112
-        raise InputError(f"Cannot write {output}. Name a file in a folder that you may write to.")
 
 
 def _load_for(network: Network, path: Path) -> Property:

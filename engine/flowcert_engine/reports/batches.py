@@ -32,7 +32,7 @@ def robustness_report(found: Robustness, epsilon: Fraction, required: Fraction |
     outcomes = _tally([each.outcome for each in found.samples])
     moved = f"Varying {_moves(reading)}" if reading.moves else f"At epsilon {float(epsilon):g}"
     summary = f"{moved}{_manner(reading)}, in {found.seconds:.1f} s: {outcomes}."
-    paragraphs, status, tone = [], Status.DONE, Tone.OPEN
+    paragraphs, status, tone = [], Status.DONE, Tone.GOOD if all(found.samples) else Tone.OPEN
     if required is not None:
         certified, count = found.count("holds"), len(found.samples)
         status, tone = (
@@ -65,7 +65,7 @@ def _samples(found: Robustness) -> Table:
             _sample_name(reading, x.sample),
             *([f"{x.label:.6g}"] if reading.tolerance else [x.label, x.prediction]),
             x.outcome,
-            f"{x.result.seconds:.2f}" if x.result else "",
+            "" if x.result is None else f"{x.result.seconds:.2f}",
         ]
         for x in found.samples
     ]
@@ -156,7 +156,7 @@ def instances_report(found: InstanceResults, results: Path) -> Report:
     summary = f"In {found.seconds:.1f} s: {outcomes}.{resumed} The results are in {results}."
     return Report(
         outcomes,
-        Tone.OPEN,
+        Tone.GOOD if all(found.entries) else Tone.OPEN,
         paragraphs=(*errors, summary),
         sections=(_table("Instances", ("model", "property", "verdict", "seconds"), rows, "<<<>"),),
         status=Status.BAD_INPUT if errors else Status.DONE,
@@ -188,14 +188,15 @@ def _robustness_data(found: Robustness, epsilon: Fraction) -> Json:
 
 def _sample_data(each: SampleResult, reading: Reading) -> Json:
     result = each.result
+    found = None if result is None else result.counterexample
     return {
         "sample": each.sample,
         "label": each.label,
         "prediction": each.prediction,
         "verdict": each.outcome,
-        "seconds": result.seconds if result else 0.0,
-        "reason": result and result.reason,
-        "counterexample": result and result.counterexample and asdict(result.counterexample),
+        "seconds": 0.0 if result is None else result.seconds,
+        "reason": None if result is None else result.reason,
+        "counterexample": found and asdict(found),
         "moved_to": _moved_inputs(reading, each) or None,
         "file": reading.files[each.sample] if reading.files else None,
     }

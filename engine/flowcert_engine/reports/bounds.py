@@ -63,7 +63,8 @@ def _layers(layers: Sequence[LayerSummary]) -> Table:
 
 def _outputs(bounds: OutputBounds, previous: OutputBounds | None, softmax: bool) -> Chart:
     ranges = list(zip(bounds.lower, bounds.upper, strict=True))
-    earlier = dict(enumerate(zip(previous.lower, previous.upper, strict=True))) if previous else {}
+    before = () if previous is None else zip(previous.lower, previous.upper, strict=True)
+    earlier = dict(enumerate(before))
     bars = []
     for j, (lower, upper) in enumerate(ranges[:MOST_ROWS]):
         old = earlier.get(j)
@@ -82,7 +83,7 @@ def _outputs(bounds: OutputBounds, previous: OutputBounds | None, softmax: bool)
 
 
 def _widths(bounds: OutputBounds, previous: OutputBounds | None) -> Chart:
-    old_layers = enumerate(previous.layers if previous else ())
+    old_layers = enumerate(() if previous is None else previous.layers)
     earlier = {(number, layer.name): layer.mean_width for number, layer in old_layers}
     bars = []
     for number, layer in enumerate(bounds.layers):

@@ -259,7 +259,8 @@ def _cover(result: Cover) -> Report:
             _section(title, lines or [("the whole box", "")], len(narrowed) + len(region))
         )
     headline = f"precondition: {counted(len(regions), 'region')}, {percent(result.safe)} of the box"
-    return _report(headline, notes, sections)
+    told = _report(headline, notes, sections)
+    return told if regions else replace(told, tone=Tone.OPEN)
 
 
 def _widening(result: Widening) -> Report:

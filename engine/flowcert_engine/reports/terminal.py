@@ -15,6 +15,7 @@ from flowcert_engine.reports.model import (
     Table,
     Verbatim,
 )
+from flowcert_engine.typography import printable
 
 WIDTH = 80
 
@@ -26,7 +27,7 @@ def as_text(report: Report) -> str:
     prose = wrapped("\n".join(filter(None, [report.headline, *report.paragraphs])))
     preface, sections = ([*map(_text, each)] for each in (report.preface, report.sections))
     blocks = [*preface, prose, *sections] if report.headline else [*preface, *sections, prose]
-    return "\n\n".join(filter(None, blocks))
+    return inert("\n\n".join(filter(None, blocks)))
 
 
 def as_json(report: Report) -> Json:
@@ -46,6 +47,11 @@ def wrapped(text: str) -> str:
         )
         for line in text.split("\n")
     )
+
+
+def inert(text: str) -> str:
+    """With its lines, and with nothing else that steers a terminal."""
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def shortened(name: str, width: int) -> str:

@@ -1,6 +1,5 @@
 """`flowcert check`"""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +11,7 @@ from flowcert.reports import as_text
 from flowcert_cli.arguments import (
     JsonOption,
 )
-from flowcert_cli.terminal import finish, show
+from flowcert_cli.terminal import finish, remark, show
 
 
 def command(
@@ -53,7 +52,7 @@ def command(
 
     def stream(check: "flowcert.Check") -> None:
         if check.unreadable:
-            print(f"error: {check.unreadable}", file=sys.stderr)
+            remark(f"error: {check.unreadable}")
         elif not as_json and (text := as_text(replace(check.report(), paragraphs=()))):
             print(text, end="\n\n", flush=True)
 

@@ -1,14 +1,13 @@
 """`flowcert format`"""
 
 import os
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from flowcert.reports import Status
-from flowcert_cli.terminal import finish
+from flowcert.reports import Status, inert
+from flowcert_cli.terminal import finish, remark
 from flowcert_language.errors import InputError, ProgramError
 from flowcert_language.files import read_text, write_atomically
 from flowcert_language.library import certifier_files
@@ -33,12 +32,12 @@ def command(
     for path in certifier_files(paths):
         try:
             if _format_file(path, check):
-                print(f"{'Would format' if check else 'Formatted'} {path}")
+                print(inert(f"{'Would format' if check else 'Formatted'} {path}"))
                 changed += 1
             else:
                 unchanged += 1
         except (InputError, ProgramError) as error:
-            print(f"error: {error}", file=sys.stderr)
+            remark(f"error: {error}")
             status = max(
                 status, Status.BAD_INPUT if isinstance(error, InputError) else Status.FAILED
             )

@@ -2,6 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
+import flowcert
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.repair.results import RepairVerdict
 from flowcert_engine.repair.run import repair
@@ -86,7 +87,7 @@ def test_a_property_that_bars_every_output_is_a_conflict(ramp, tmp_path):
 def test_an_output_that_cannot_be_written_is_refused_before_the_work(ramp, below, tmp_path):
     for output in (tmp_path, below / "new.onnx"):
         with pytest.raises(InputError, match="Cannot write"):
-            repair(ramp, below, output, progress=pytest.fail)
+            flowcert.repair(ramp, below, output, progress=pytest.fail)
 
 
 def test_running_out_of_time_leaves_the_output_as_it_was(ramp, below, tmp_path):
@@ -114,7 +115,7 @@ def test_no_input_is_overwritten(ramp, below, tmp_path):
     )
     for output in (ramp, tmp_path / "link.onnx", tmp_path / "ramp.data", below):
         with pytest.raises(InputError, match="overwrite an input"):
-            repair(ramp, below, output)
+            flowcert.repair(ramp, below, output)
     output = tmp_path / "elsewhere" / "new.onnx.gz"
     repair(ramp, below, output)
     assert Replay(output).run(GRID).max() < 1.5
