@@ -23,6 +23,8 @@ from flowcert_engine.search.neurons.solver import Solver
 from flowcert_engine.search.settler import Settler
 
 FIRST = Schedule(steps=40, rate=0.4, decay=0.94)
+# A leaf with no neuron left to split gets many more steps, which cost less than a linear program.
+LAST = Schedule(steps=120, rate=0.1, decay=0.95)
 
 
 @dataclass(eq=False)
@@ -100,13 +102,14 @@ class Grower:
     def _open_among(self, leaves: Sequence[Subproblem], grown: Grown) -> list[Subproblem]:
         """The leaves that are to be split. The others are closed by a proof, or are stuck."""
         grown.bounded += len(leaves)
+        final = [leaf for leaf in leaves if leaf.cut is None and not leaf.bound > 0]
+        leaves = [leaf for leaf in leaves if leaf.cut is not None or leaf.bound > 0]
+        leaves += self._solver.optimised(final, LAST, cut=False)
         hopeful = [leaf for leaf in leaves if leaf.bound > 0]
         proved = self._solver.confirmed(hopeful) > 0
         failed = [leaf for leaf, closed in zip(hopeful, proved, strict=True) if not closed]
-        remaining = []
-        for leaf in [leaf for leaf in leaves if not leaf.bound > 0] + self._solver.with_cuts(
-            failed
-        ):
+        short, remaining = [leaf for leaf in leaves if not leaf.bound > 0], []
+        for leaf in short + self._solver.with_cuts(failed):
             if leaf.cut is not None:
                 remaining.append(leaf)
             elif grown.suspects or grown.stuck or not self._settle(leaf, grown):
