@@ -5,7 +5,7 @@ output, both in ONNX's row-major order, and a layer reads only earlier ones.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -88,6 +88,12 @@ class Elementwise:
         if self.slope is None:
             return prelude()[self.operator]
         return prelude()[self.operator].of(X, Formula("constant", data=reals(self.slope)))
+
+    def take(self, neurons: Indices) -> "Elementwise":
+        """The layer whose neuron i has the function of this one's neuron `neurons[i]`."""
+        slope = None if self.slope is None else self.slope[neurons]
+        formula = self.formula and self.formula.take(neurons)
+        return replace(self, size=len(neurons), slope=slope, formula=formula)
 
 
 @dataclass(frozen=True, eq=False)

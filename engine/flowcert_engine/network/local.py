@@ -76,8 +76,7 @@ def _copy(name: str, start: int, size: int, inputs: int) -> Affine:
 def _restricted(layer: Layer, neurons: Indices, sources: tuple[int, ...]) -> Layer:
     match layer:
         case Elementwise():
-            slope = None if layer.slope is None else layer.slope[neurons]
-            return replace(layer, sources=sources, size=len(neurons), slope=slope)
+            return replace(layer.take(neurons), sources=sources)
         case Pool():
             return replace(layer, source=sources[0], windows=_apart(layer.windows[neurons]))
         case InnerProduct():
