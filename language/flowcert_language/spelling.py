@@ -1,19 +1,33 @@
 """Wording that messages share."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 
 LONGEST_QUOTE = 40
+LEAST_LIKENESS = 0.7
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
-    """The known name that `word` is most likely a slip for."""
-    names = [name for name in known if abs(len(name) - len(word)) <= 4 and name != word]
+    """The known name that `word` is most likely a slip for. None if two are as likely."""
     if len(word) > LONGEST_QUOTE:
         return None
-    folded = {name.lower(): name for name in reversed(names)}
-    matches = get_close_matches(word.lower(), folded, n=1, cutoff=0.7)
-    return folded[matches[0]] if matches else None
+    names = {name for name in known if abs(len(name) - len(word)) <= 4 and name != word}
+    # Case decides only between names that are alike without it, such as the fields `u` and `U`.
+    likeness = {
+        name: (_likeness(word.lower(), name.lower()), _likeness(word, name)) for name in names
+    }
+    best = max(likeness.values(), default=(0, 0))
+    meant = [name for name in names if likeness[name] == best]
+    return meant[0] if len(meant) == 1 and best[0] >= LEAST_LIKENESS else None
+
+
+def _likeness(word: str, name: str) -> float:
+    """In a short word, a doubled letter or two that are swapped would count for too much."""
+    places = range(len(word) - 1)
+    swapped = (word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in places)
+    undoubled = (word[:i] + word[i + 1 :] for i in places if word[i] == word[i + 1])
+    is_slip = name in (*swapped, *undoubled)
+    return max(SequenceMatcher(None, name, word).ratio(), 0.9 * is_slip)
 
 
 def quote(text: str) -> str:

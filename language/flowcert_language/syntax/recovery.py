@@ -17,7 +17,7 @@ LOOKAHEAD = 40
 MAX_EDITS = 20
 MAX_HEIGHT = 1000
 _SLIPS = MappingProxyType(
-    {"=": ("==", "->"), "==": ("=",), ":": ("->",), ";": (",",), ",": (";",)}
+    {"=": ("==", "->"), "==": ("=",), ":": ("->", ";"), ";": (",", ":"), ",": (";",)}
     | dict.fromkeys(CLOSERS, CLOSERS)
 )
 
@@ -70,6 +70,8 @@ def _kind(word: str) -> str:
 def _edits(stack: Stack, tokens: Sequence[Token], at: int) -> Iterator[Edit]:
     """The edits worth trying, the likeliest first."""
     token = tokens[at]
+    if token.text == ">" or (token.text == "-" and tokens[at + 1].start > token.end):
+        yield Edit(("->",), 1)  # Half an arrow, which must not be left to negate the rule.
     if token.kind in ("NAME", "NUMBER", "("):
         yield from (Edit((each,), 0) for each in ("*", ","))
     if (fillers := completion(stack, token.kind)) is not None:

@@ -59,7 +59,9 @@ _LOOKALIKES = str.maketrans(
 )
 _SIGNS = MappingProxyType({"\u2264": "<=", "\u2265": ">=", "\u2260": "!=", "\u2192": "->"})
 # Habits from other languages: an error, but one whose meaning is clear.
-_FOREIGN = MappingProxyType({"&&": "and", "||": "or", "&": "and", "|": "or", "=>": "->"})
+_FOREIGN = MappingProxyType(
+    {"&&": "and", "||": "or", "&": "and", "|": "or", "=>": ">=", "=<": "<="}
+)
 
 _WORD = re.compile(
     r"""( [()\[\]{},;?:+*]
@@ -68,7 +70,7 @@ _WORD = re.compile(
         | (?:[0-9]+(?:\.[0-9]+|\.(?![\w.])|\.(?=[eE][-+]?[0-9]))?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?
         | "[^"\r\n]*"
         | (?://|\#)[^\r\n]* | /\*(?s:.*?)(?:\*/|\Z)
-        | -> | [<>=!]= | => | && | \|\| | \S )""",
+        | -> | [<>=!]= | =[<>] | && | \|\| | \S )""",
     re.VERBOSE,
 )
 _KIND = re.compile(
@@ -121,11 +123,20 @@ def _read_rare(token: Token, written: str, lexed: Lexed) -> None:
         fixes = (replacement(opener, "//"),) if word[0] == "#" else ()
         lexed.errors.append(error(Code.BAD_CHARACTER, message, opener, fixes=fixes))
     elif plain := _SIGNS.get(word) or _FOREIGN.get(word):
+        plain = "->" if word == "=>" and _ends_in_head(lexed.tokens) else plain
         lexed.tokens.append(Token(_KINDS[plain], plain, start, end))
         if word in _FOREIGN:
             lexed.errors.append(_misspelt(word, plain, token.span))
     else:
         lexed.tokens.append(token)
+
+
+def _ends_in_head(tokens: list[Token]) -> bool:
+    """Whether the last token names a rule's operator, which may be one that the file declares."""
+    if len(tokens) < 2 or tokens[-1].kind != "NAME":
+        return False
+    name, before = tokens[-1].text, tokens[-2].kind
+    return name in OPERATORS or before in (";", ")") or (before == "{" and name[0].isupper())
 
 
 def _misspelt(written: str, meant: str, span: Span) -> Diagnostic:

@@ -1,12 +1,14 @@
 """Quick fixes: those that diagnostics carry, and the skeleton of a missing rule."""
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
 
 from lsprotocol import types as lsp
 
+from flowcert_language.checker.fixes import safe_fixes
 from flowcert_language.checker.symbols import Kind, Symbol
-from flowcert_language.diagnostics import Fix
+from flowcert_language.diagnostics import Diagnostic, Fix
 from flowcert_language.operators import OPERATORS, Operator
 from flowcert_language.source import Span
 from flowcert_language.syntax import tree
@@ -32,14 +34,19 @@ def _action(document: Document, fix: Fix) -> lsp.CodeAction:
 
 def _diagnostic_fixes(server: Server, document: Document, span: Span) -> Iterator[lsp.CodeAction]:
     for diagnostic in server.diagnostics(document):
-        for fix in (each for each in diagnostic.fixes if document.is_local(each.span)):
-            if _touches(span, diagnostic.span) or _touches(span, fix.span):
+        if any(_touches(span, each.span) for each in (diagnostic, *diagnostic.fixes)):
+            for fix in _safe_fixes(document, diagnostic):
                 action = _action(document, fix)
-                action.diagnostics, action.is_preferred = (
-                    [to_protocol(document, diagnostic, server.locate)],
-                    True,
-                )
+                action.diagnostics = [to_protocol(document, diagnostic, server.locate)]
+                action.is_preferred = True
                 yield action
+
+
+@lru_cache(4)  # An editor asks again at each move of the cursor.
+def _safe_fixes(document: Document, diagnostic: Diagnostic) -> list[Fix]:
+    return safe_fixes(
+        document.analysis, diagnostic, lambda text: replace(document, text=text).analysis
+    )
 
 
 def _missing_rules(document: Document, span: Span) -> Iterator[lsp.CodeAction]:
