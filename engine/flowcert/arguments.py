@@ -8,7 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowcert_language.constants import NO_CONSTANTS, Constants
+from flowcert_language.constants import Constants, parse_settings
 from flowcert_language.errors import InputError, ProgramError
 from flowcert_language.library import bundled_names, certifier_path
 
@@ -34,6 +34,8 @@ CertifierLike = File | CertifierText
 Number = str | float | Fraction
 Numbers = Number | Sequence[Number]
 Texts = str | Sequence[str]
+# Values for a certifier's constants: {"k": 0.3}, or texts such as "k=0.3".
+Settings = Constants | Texts
 # A file, a folder of images, an array, a DataFrame, or a mapping from names to columns.
 TableLike = Any
 
@@ -59,9 +61,14 @@ def _suffixes(operand: object) -> list[str] | None:
     return [each.lower() for each in Path(operand).suffixes[-2:]]
 
 
-def load_certifier(certifier: CertifierLike, constants: Constants = NO_CONSTANTS) -> "Certifier":
+def constants_of(settings: Settings) -> Constants:
+    return dict(settings) if isinstance(settings, Mapping) else parse_settings(texts(settings))
+
+
+def load_certifier(certifier: CertifierLike, settings: Settings = ()) -> "Certifier":
     from flowcert_engine import certifier as loading
 
+    constants = constants_of(settings)
     if isinstance(certifier, CertifierText):
         text, name = certifier.text, certifier.name
         return loading.certifier_from_text(text, name, certifier.path, certifier.buffers, constants)

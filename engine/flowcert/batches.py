@@ -10,6 +10,7 @@ from flowcert.arguments import (
     File,
     Number,
     Numbers,
+    Settings,
     TableLike,
     load_certifier,
     positive_seconds,
@@ -70,6 +71,7 @@ def certify_data(
     epsilon: Number | None = None,
     require_certified: Number | None = None,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
+    set: Settings = (),
     labels: TableLike | None = None,
     label_column: str | None = None,
     range: Numbers | None = None,
@@ -104,7 +106,7 @@ def certify_data(
     if required is not None and required > 1:
         raise InputError(f"--require-certified has {require_certified}. Write it as 95% or 0.95.")
     found = robustness.certify_data_set(
-        load_certifier(certifier),
+        load_certifier(certifier, set),
         as_model(model),
         samples,
         distance,
@@ -124,6 +126,7 @@ def radius(
     data: TableLike,
     *,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
+    set: Settings = (),
     labels: TableLike | None = None,
     label_column: str | None = None,
     range: Numbers | None = None,
@@ -144,7 +147,7 @@ def radius(
         data, labels, label_column, range, mean, std, limit, vary, tolerance, norm, head
     )
     found = radii.find_radii(
-        load_certifier(certifier),
+        load_certifier(certifier, set),
         as_model(model),
         samples,
         single_pass=single_pass,
@@ -159,6 +162,7 @@ def certify_instances(
     instances: File,
     *,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
+    set: Settings = (),
     results: File | None = None,
     scheduler: str | None = None,
     single_pass: bool = False,
@@ -169,7 +173,7 @@ def certify_instances(
     positive_seconds(timeout)
     path = results_path(instances, results)
     found = lists.run_instances(
-        load_certifier(certifier),
+        load_certifier(certifier, set),
         Path(instances),
         path,
         single_pass=single_pass,

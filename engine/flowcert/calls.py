@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from flowcert.arguments import CertifierText
+from flowcert.defaults import OUTPUTS
 from flowcert_engine.evidence import SIGNATURE, Evidence, Fingerprint
 from flowcert_engine.network.source import ModelBytes, model_digest, model_files
 from flowcert_language.errors import InputError
@@ -24,11 +25,10 @@ from flowcert_language.library import FOLDER, certifier_files, certifier_path
 from flowcert_language.limits import MAX_BYTES
 
 # What arguments are, by name. Any other that names a file, or holds an array, is an input.
-OUTPUTS = ("output", "export", "plot", "result", "results", "dump", "csv", "save_property")
 OUTPUT_FOLDERS = ("smt2", "witness")
 MODELS = ("model", "same_as")
 CERTIFIERS = ("certifier", "certifiers")
-TEXTS = ("post", "where", "vary", "monotone", "ignore", "label_column", "head")
+TEXTS = ("post", "where", "vary", "monotone", "ignore", "label_column", "head", "set", "neuron")
 # How a VNN-LIB or SMT-LIB file that Flowcert wrote begins, today and in 0.1.0.
 OWN_OPENINGS = (SIGNATURE.encode(), b"; A precondition for: ")
 

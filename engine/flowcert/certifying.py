@@ -16,8 +16,10 @@ from flowcert.arguments import (
     CertifierLike,
     CertifierText,
     File,
+    Settings,
     TableLike,
     Texts,
+    constants_of,
     load_certifier,
     optional_path,
     positive_seconds,
@@ -88,6 +90,7 @@ def bounds(
     property: File,
     *,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
+    set: Settings = (),
     layers: bool = False,
 ) -> OutputBounds:
     """Bound a model's outputs over a property's inputs, in one pass.
@@ -98,7 +101,7 @@ def bounds(
     from flowcert_engine.properties.vnnlib import load_property
     from flowcert_engine.search.bounds import output_bounds
 
-    loaded = load_certifier(certifier)
+    loaded = load_certifier(certifier, set)
     network = load_network(as_model(model), lambda: loaded.declared)
     found = output_bounds(loaded, network, load_property(Path(property)))
     return OutputBounds.of(found, before_softmax=network.softmax, by_layer=layers)
@@ -110,6 +113,7 @@ def certify(
     property: File | None = None,
     *,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
+    set: Settings = (),
     domain: TableLike | None = None,
     where: Texts = (),
     post: Texts = (),
@@ -144,7 +148,7 @@ def certify(
     if saved and saved.suffix.lower() != ".vnnlib":
         raise InputError(f"--save-property writes VNN-LIB. End {saved} in .vnnlib.")
     question = _Question(
-        certifier, as_model(model), terms, single_pass, with_bounds, saved, evidence_now()
+        certifier, as_model(model), terms, single_pass, with_bounds, saved, evidence_now(), set
     )
     return _decide(question, timeout, progress)
 
@@ -190,6 +194,7 @@ class _Question:
     with_bounds: bool = False
     saved: Path | None = None
     evidence: Json | None = None
+    settings: Settings = ()
 
 
 def _decide(question: _Question, timeout: float | None, progress: Progress) -> Result:
@@ -227,9 +232,9 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
     certifier, model = question.certifier, question.model
     with Prover(workers=1) as prover:
         ready = (
-            partial(load_certifier, certifier)
+            partial(load_certifier, certifier, question.settings)
             if isinstance(certifier, CertifierText)
-            else start_loading(os.fspath(certifier), prover)
+            else start_loading(os.fspath(certifier), prover, constants_of(question.settings))
         )
         from flowcert_engine.network.load import load_network
         from flowcert_engine.search.bounds import output_bounds

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from flowcert.answers import Answer, recast
-from flowcert.arguments import File, optional_path
+from flowcert.arguments import File, Settings, constants_of, optional_path
 from flowcert.jobs import job
 from flowcert_engine import checking
 from flowcert_engine.reports.checks import checks_report
@@ -42,9 +42,9 @@ class Checks(Answer):
 
 
 @job
-def check(certifier: File, *, timeout: float | None = None) -> Check:
+def check(certifier: File, *, set: Settings = (), timeout: float | None = None) -> Check:
     """Type-check a certifier and prove its rules. Errors in its text are diagnostics."""
-    found, *others = check_all([certifier], timeout=timeout).files
+    found, *others = check_all([certifier], set=set, timeout=timeout).files
     if found.unreadable or others:
         raise InputError(found.unreadable or f"{certifier} is a folder. Use `flowcert.check_all`.")
     return found
@@ -54,6 +54,7 @@ def check(certifier: File, *, timeout: float | None = None) -> Check:
 def check_all(
     certifiers: Sequence[File],
     *,
+    set: Settings = (),
     prove: bool = True,
     upstream: bool = False,
     cached: bool = True,
@@ -67,7 +68,10 @@ def check_all(
     `timeout` is for one rule.
     """
     folders = optional_path(smt2), optional_path(witness)
-    options, files = checking.Options(prove, upstream, cached, timeout, *folders), []
+    options, files = (
+        checking.Options(prove, upstream, cached, timeout, *folders, constants_of(set)),
+        [],
+    )
     for found in checking.check_files([os.fspath(name) for name in certifiers], options):
         rules = {rule: recast(RuleCheck, rule) for rule in found.rules}
         witnesses = {rules[rule]: each for rule, each in found.witnesses.items()}

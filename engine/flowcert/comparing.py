@@ -10,6 +10,8 @@ from flowcert.arguments import (
     CertifierLike,
     CertifierText,
     File,
+    Settings,
+    constants_of,
     load_certifier,
     placing_faults,
     positive_seconds,
@@ -26,6 +28,7 @@ from flowcert_engine.properties.vnnlib import load_property
 from flowcert_engine.reports.comparisons import comparison_report, standings_report
 from flowcert_engine.reports.model import Report
 from flowcert_language.errors import InputError
+from flowcert_language.library import certifier_path
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,6 +65,7 @@ def compare(
     model: ModelLike,
     property: File,
     *,
+    set: Settings = (),
     plot: File | None = None,
     progress: Progress = silent,
 ) -> Comparison:
@@ -69,11 +73,13 @@ def compare(
     if plot:
         picture_format(Path(plot))
     loaded, entries = load_property(Path(property)), list[CertifierPass]()
-    for certifier in certifiers:
+    for certifier, settings in zip(certifiers, _shared_out(set, certifiers), strict=True):
         name = _name(certifier)
         progress(Step(name, len(entries) / len(certifiers)))
         with placing_faults(certifier):
-            entries.append(measure(name, load_certifier(certifier), as_model(model), loaded))
+            entries.append(
+                measure(name, load_certifier(certifier, settings), as_model(model), loaded)
+            )
     found = Comparison(tuple(entries))
     if not plot:
         return found
@@ -86,6 +92,7 @@ def compare_instances(
     certifiers: Sequence[CertifierLike],
     instances: File,
     *,
+    set: Settings = (),
     results: File | None = None,
     csv: File | None = None,
     plot: File | None = None,
@@ -100,15 +107,17 @@ def compare_instances(
     """
     positive_seconds(timeout)
     names, path = list(map(_name, certifiers)), results_path(instances, results)
-    if not names or len(set(names)) < len(names):
+    if not names or len({*names}) < len(names):
         raise InputError("A comparison needs certifiers with distinct names. Name each one once.")
     format = picture_format(Path(plot)) if plot else ""
     if path.resolve() in (Path(each).resolve() for each in (csv, plot) if each):
         raise InputError(f"{path} is where the results are kept. Choose another path.")
     loaded = []
-    for name, certifier in zip(names, certifiers, strict=True):
+    for name, certifier, settings in zip(
+        names, certifiers, _shared_out(set, certifiers), strict=True
+    ):
         with placing_faults(certifier):
-            loaded.append(replace(load_certifier(certifier), name=name))
+            loaded.append(replace(load_certifier(certifier, settings), name=name))
     found = lists.run_instances(
         loaded,
         Path(instances),
@@ -126,3 +135,14 @@ def compare_instances(
 
 def _name(certifier: CertifierLike) -> str:
     return certifier.name if isinstance(certifier, CertifierText) else os.fspath(certifier)
+
+
+def _shared_out(settings: Settings, certifiers: Sequence[CertifierLike]) -> list[Settings]:
+    """Each certifier takes the constants that it has. A text, from an editor, takes them all."""
+    if not (constants := constants_of(settings)):
+        return [()] * len(certifiers)
+    from flowcert_language.checker.analysis import share_out
+
+    if any(isinstance(each, CertifierText) for each in certifiers):
+        return [constants if isinstance(each, CertifierText) else () for each in certifiers]
+    return [*share_out(constants, [certifier_path(_name(each)) for each in certifiers])]

@@ -6,22 +6,30 @@ The jobs that need a certifier import it themselves, so that one path never load
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
-from flowcert.answers import Answer, with_files
-from flowcert.arguments import CertifierLike, File, load_certifier, optional_path
-from flowcert.calls import refuse_losing
+from flowcert.answers import Answer, signed, with_files
+from flowcert.arguments import (
+    CertifierLike,
+    File,
+    Settings,
+    load_certifier,
+    optional_path,
+)
+from flowcert.calls import evidence_now, refuse_losing
 from flowcert.defaults import MARGIN, PRECONDITION_SECONDS
 from flowcert.jobs import job
 from flowcert.limits import Overrun, Progress, Step, shares, silent, time_limit
 from flowcert_engine.data.tables import Table
+from flowcert_engine.evidence import fingerprint
 from flowcert_engine.figures import picture_format
 from flowcert_engine.network.load import load_network
-from flowcert_engine.network.source import ModelLike, as_model
+from flowcert_engine.network.source import ModelLike, as_model, model_digest
 from flowcert_engine.preconditions import results
 from flowcert_engine.preconditions.formats import export as formats
 from flowcert_engine.preconditions.formats import stored
@@ -43,11 +51,19 @@ from flowcert_language.library import DEFAULT_CERTIFIER
 Input = File | ArrayLike
 Texts = str | Sequence[str]
 Files = File | Sequence[File]
+Saved = TypeVar("Saved", bound="Derivation | Cover | Widening")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _Derived(Answer):
     steps: tuple[Statements, ...] = ()
+
+    @classmethod
+    def of(cls, found: Any, **more: Any) -> Self:
+        """A precondition carries its evidence, and so knows its model wherever it goes."""
+        if (guard := getattr(found, "precondition", None)) is not None:
+            more["precondition"] = replace(guard, evidence=evidence_now())
+        return super().of(found, **more)
 
     def report(self, detailed: bool = False) -> Report:
         assert isinstance(self, results.Outcome)
@@ -115,7 +131,7 @@ def precondition(
         shown = derivation_steps(problem, exact) if steps else ()
         removing = shares(progress, "Removing redundant rows")
         found = derive(problem, exact=exact, timeout=left(), progress=removing)
-    return with_files(Derivation.of(found, steps=shown), outputs.of(found))
+    return outputs.saved(Derivation.of(found, steps=shown))
 
 
 @job
@@ -125,6 +141,7 @@ def cover(
     post: Texts = (),
     *,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
+    set: Settings = (),
     input: Input | None = None,
     epsilon: float | None = None,
     names: Texts | None = None,
@@ -143,9 +160,9 @@ def cover(
     with time_limit(timeout, _to_gather(timeout)) as left:
         problem = _problem(model, input, post, within, epsilon, names)
         shown = derivation_steps(problem, exact) if steps else ()
-        loaded, covering = load_certifier(certifier), shares(progress, "Covering")
+        loaded, covering = load_certifier(certifier, set), shares(progress, "Covering")
         found = cover(problem, loaded, exact=exact, timeout=left(), progress=covering)
-    return with_files(Cover.of(found, steps=shown), outputs.of(found))
+    return outputs.saved(Cover.of(found, steps=shown))
 
 
 @job
@@ -155,6 +172,7 @@ def widen(
     post: Texts = (),
     *,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
+    set: Settings = (),
     within: File | None = None,
     epsilon: float | None = None,
     names: Texts | None = None,
@@ -173,9 +191,9 @@ def widen(
     with time_limit(timeout, _to_gather(timeout)) as left:
         problem = _problem(model, input, post, within, epsilon, names)
         shown = derivation_steps(problem) if steps else ()
-        loaded, freeing = load_certifier(certifier), shares(progress, "Freeing neurons")
+        loaded, freeing = load_certifier(certifier, set), shares(progress, "Freeing neurons")
         found = widen(problem, loaded, timeout=left(), progress=freeing)
-    return with_files(Widening.of(found, steps=shown), outputs.of(found))
+    return outputs.saved(Widening.of(found, steps=shown))
 
 
 @job
@@ -209,11 +227,14 @@ def verify_path(
 
 
 @job
-def member(precondition: Precondition | File, input: Input) -> Membership:
-    """Which of some inputs meet a precondition, and why the others do not."""
+def member(
+    precondition: Precondition | File, input: Input, *, model: ModelLike | None = None
+) -> Membership:
+    """Which of some inputs meet a precondition, which must have been derived for any `model`."""
     loaded = (
         precondition if isinstance(precondition, Precondition) else load_precondition(precondition)
     )
+    _require_model(loaded, model)
     table = read_inputs(_given(input), loaded.schema)
     return Membership(loaded, table, tuple(loaded.locate_written(table).tolist()))
 
@@ -222,13 +243,32 @@ def member(precondition: Precondition | File, input: Input) -> Membership:
 def save_precondition(precondition: Precondition, path: File, *, margin: float = MARGIN) -> None:
     """Export it as `.json`, `.vnnlib` or `.smt2`, by the path's ending."""
     refuse_losing(Path(path), ())
-    write_atomically(Path(path), _exported(precondition, Path(path), margin))
+    content = _exported(precondition, Path(path), margin)
+    write_atomically(Path(path), signed(Path(path), content, precondition.evidence))
 
 
 @job
-def load_precondition(path: File) -> Precondition:
-    """Open a JSON export. `x in precondition` is then a run-time guard."""
-    return stored.load_precondition(Path(path))
+def load_precondition(path: File, *, model: ModelLike | None = None) -> Precondition:
+    """Open a JSON export, for any `model`. `x in precondition` is then a run-time guard."""
+    loaded = stored.load_precondition(Path(path))
+    _require_model(loaded, model)
+    return loaded
+
+
+def _require_model(precondition: Precondition, model: ModelLike | None) -> None:
+    if model is None:
+        return
+    own, given = fingerprint(precondition.evidence, "model"), as_model(model)
+    if own is None or own.sha256 is None:
+        raise InputError(
+            f"The precondition does not record its model, so nothing shows that it is for {given}. "
+            "Derive it again, or leave out --model."
+        )
+    if own.sha256 != (digest := model_digest(given)):
+        raise InputError(
+            f"The precondition says nothing of {given} (SHA-256 {digest:.12}): it was derived "
+            f"for another model, {own.name!r} (SHA-256 {own.sha256!s:.12}). Derive it again."
+        )
 
 
 @dataclass(frozen=True)
@@ -248,7 +288,10 @@ class _Outputs:
             picture_format(picture)
         return cls(exports, margin, picture)
 
-    def of(self, found: Drawable) -> Iterator[tuple[Path, Callable[[], bytes]]]:
+    def saved(self, found: Saved) -> Saved:
+        return with_files(found, self._files(found))
+
+    def _files(self, found: Drawable) -> Iterator[tuple[Path, Callable[[], bytes]]]:
         for path in self.exports:
             yield path, partial(_exported, found.precondition, path, self.margin)
         if self.plot:

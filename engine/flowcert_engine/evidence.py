@@ -27,6 +27,19 @@ class Evidence:
         return asdict(self) | {"inputs": [*map(asdict, self.inputs)]}
 
 
+def checked(stored: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Raises LookupError or TypeError where stored evidence is damaged."""
+    if stored is None:
+        return None
+    inputs = tuple(Fingerprint(x["role"], x["name"], x["sha256"]) for x in stored["inputs"])
+    return Evidence(stored["version"], stored["command"], inputs, stored["options"]).to_json()
+
+
+def fingerprint(evidence: dict[str, Any] | None, role: str) -> Fingerprint | None:
+    inputs = evidence["inputs"] if evidence else ()
+    return next((Fingerprint(**each) for each in inputs if each["role"] == role), None)
+
+
 SIGNATURE = "; Written by Flowcert "
 
 

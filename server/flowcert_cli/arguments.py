@@ -37,3 +37,9 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as on
 SinglePassOption = Annotated[
     bool, typer.Option("--single-pass", help="Run the certifier once: no attack, no splitting.")
 ]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="NAME=VALUE", help="Change a certifier's constant. Repeat for more."
+    ),
+]

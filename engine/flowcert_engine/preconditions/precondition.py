@@ -1,8 +1,9 @@
 """A union of regions on which a postcondition holds, and the check that an input is in it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +30,7 @@ class Precondition:
     names: tuple[str, ...]
     input_shape: tuple[int, ...]
     output_size: int
+    evidence: dict[str, Any] | None = field(default=None, kw_only=True, repr=False)
 
     @property
     def input_size(self) -> int:

@@ -65,12 +65,15 @@ class Verbatim:
 
 @dataclass(frozen=True)
 class Bar:
+    """`neuron` is LAYER:INDEX, where the bar is about one."""
+
     label: str
     interval: Interval
     text: str
     tone: Tone | None = None
     previous: Interval | None = None
     change: str = ""
+    neuron: str = ""
 
 
 @dataclass(frozen=True)

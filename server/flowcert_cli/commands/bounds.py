@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import flowcert
-from flowcert_cli.arguments import JsonOption, operands, without_certifier
+from flowcert_cli.arguments import JsonOption, SetOption, operands, without_certifier
 from flowcert_cli.terminal import run
 
 
@@ -15,6 +15,7 @@ def command(
         bool,
         typer.Option("--layers", help="Show each layer's mean width, unstable neurons and time."),
     ] = False,
+    settings: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Bound a model's outputs, in one pass of a certifier.
@@ -22,4 +23,9 @@ def command(
     A certifier that is not proved runs too, and its bounds are marked as not guaranteed.
     """
     certifier, (model, property) = without_certifier(given, "MODEL PROPERTY")
-    run(lambda _: flowcert.bounds(model, property, certifier=certifier, layers=layers), as_json)
+    run(
+        lambda _: flowcert.bounds(
+            model, property, certifier=certifier, set=settings or (), layers=layers
+        ),
+        as_json,
+    )

@@ -12,6 +12,7 @@ from flowcert.defaults import SAMPLE_SECONDS, SEARCH_SECONDS
 from flowcert_cli import data_options
 from flowcert_cli.arguments import (
     JsonOption,
+    SetOption,
     SinglePassOption,
     operands,
     without_certifier,
@@ -70,6 +71,7 @@ def command(
     instances: data_options.InstancesOption = None,
     results: data_options.ResultsOption = None,
     scheduler: data_options.SchedulerOption = None,
+    settings: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Decide whether a property of a model holds.
@@ -97,7 +99,9 @@ def command(
     usage = "" if instances else "[MODEL]" if data else "[MODEL] [PROPERTY]"
     certifier, files = without_certifier(given or [], usage)
     shared: dict[str, Any] = {"certifier": certifier, "single_pass": single_pass}
-    shared |= _given({"timeout": timeout} | of_table | of_region | of_data | of_list)
+    shared |= _given(
+        {"timeout": timeout, "set": settings} | of_table | of_region | of_data | of_list
+    )
     if instances:
         _refuse({"data": data} | of_table | of_region | of_data, "does not go with --instances")
         run(lambda bar: flowcert.certify_instances(instances, progress=bar, **shared), as_json)

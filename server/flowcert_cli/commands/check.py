@@ -10,6 +10,7 @@ import flowcert
 from flowcert.reports import as_text
 from flowcert_cli.arguments import (
     JsonOption,
+    SetOption,
 )
 from flowcert_cli.terminal import finish, remark, show
 
@@ -42,6 +43,7 @@ def command(
         Path | None,
         typer.Option(metavar="DIR", help="Write a tiny model and property for each refuted rule."),
     ] = None,
+    settings: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Type-check certifiers and prove their rules sound.
@@ -58,6 +60,7 @@ def command(
 
     checks = flowcert.check_all(
         paths,
+        set=settings or (),
         prove=not no_prove,
         upstream=upstream,
         cached=not no_cache,

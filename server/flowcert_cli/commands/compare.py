@@ -7,7 +7,7 @@ import typer
 
 import flowcert
 from flowcert_cli import data_options
-from flowcert_cli.arguments import JsonOption, SinglePassOption, operands
+from flowcert_cli.arguments import JsonOption, SetOption, SinglePassOption, operands
 from flowcert_cli.terminal import run
 from flowcert_language.errors import InputError
 
@@ -27,6 +27,7 @@ def command(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw it as .png, .svg or .pdf.")
     ] = None,
+    settings: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run several certifiers side by side.
@@ -41,6 +42,7 @@ def command(
             lambda bar: flowcert.compare_instances(
                 given,
                 instances,
+                set=settings or (),
                 results=results,
                 csv=csv,
                 plot=plot,
@@ -56,4 +58,9 @@ def command(
     if len(given) < 3:
         raise InputError("Give CERTIFIER... MODEL PROPERTY, or CERTIFIER... --instances FILE.")
     *certifiers, model, property = given
-    run(lambda bar: flowcert.compare(certifiers, model, property, plot=plot, progress=bar), as_json)
+    run(
+        lambda bar: flowcert.compare(
+            certifiers, model, property, set=settings or (), plot=plot, progress=bar
+        ),
+        as_json,
+    )

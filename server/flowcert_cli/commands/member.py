@@ -20,10 +20,14 @@ def command(
             "--input", metavar="1,2|FILE", help="Numbers, or a CSV, .npy or .npz of inputs."
         ),
     ],
+    model: Annotated[
+        Path | None,
+        typer.Option("--model", metavar="MODEL", help="Refuse a precondition of another model."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Tell whether inputs meet an exported precondition.
 
     The exit status is 0 if all of them do, and 1 if any does not.
     """
-    run(lambda _: flowcert.member(precondition, inputs), as_json)
+    run(lambda _: flowcert.member(precondition, inputs, model=model), as_json)

@@ -7,7 +7,7 @@ import typer
 
 import flowcert
 from flowcert.defaults import MARGIN, PRECONDITION_SECONDS
-from flowcert_cli.arguments import JsonOption, ModelArgument
+from flowcert_cli.arguments import JsonOption, ModelArgument, SetOption
 from flowcert_cli.terminal import run
 from flowcert_language.errors import InputError
 from flowcert_language.library import DEFAULT_CERTIFIER
@@ -67,6 +67,7 @@ def command(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw it as .png, .svg or .pdf.")
     ] = None,
+    settings: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Derive inputs on which a postcondition holds.
@@ -81,6 +82,9 @@ def command(
         raise InputError("--widen has no rows to give in fractions. Leave out --exact.")
     options: dict[str, Any] = {"input": test_input, "post": post or (), "within": within}
     options |= {"epsilon": epsilon, "names": names, "steps": steps, "timeout": timeout}
+    if settings and not cover and widen is None:
+        raise InputError("--set changes a certifier, and only --cover and --widen run one.")
+    options |= {"set": settings} if settings else {}
     if verify:
         run(lambda bar: flowcert.verify_path(model, exact=exact, progress=bar, **options), as_json)
     options |= {"export": export or (), "plot": plot}

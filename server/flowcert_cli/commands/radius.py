@@ -8,7 +8,13 @@ import typer
 import flowcert
 from flowcert.defaults import SAMPLE_SECONDS
 from flowcert_cli import data_options
-from flowcert_cli.arguments import JsonOption, SinglePassOption, operands, without_certifier
+from flowcert_cli.arguments import (
+    JsonOption,
+    SetOption,
+    SinglePassOption,
+    operands,
+    without_certifier,
+)
 from flowcert_cli.terminal import run
 
 
@@ -29,6 +35,7 @@ def command(
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="The time for one sample.")
     ] = SAMPLE_SECONDS,
+    settings: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Find the largest certified epsilon of each sample.
@@ -42,6 +49,7 @@ def command(
             model,
             data,
             certifier=certifier,
+            set=settings or (),
             labels=labels,
             label_column=label_column,
             range=valid_range,

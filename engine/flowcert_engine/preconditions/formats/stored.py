@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.evidence import checked
 from flowcert_engine.network.graph import Affine, Elementwise, Input, Layer, Network, Term
 from flowcert_engine.network.maps import Sparse
 from flowcert_engine.preconditions.precondition import Precondition, Region
@@ -41,6 +42,7 @@ def precondition_json(precondition: Precondition) -> Json:
             "text": precondition.postcondition.text,
             "clauses": [[_row_json(row) for row in clause] for clause in clauses],
         },
+        "evidence": precondition.evidence,
         "regions": [region_json(region) for region in precondition.regions],
     }
 
@@ -135,7 +137,14 @@ def load_precondition(path: str | Path) -> Precondition:
         shape = tuple(map(int, stored["shape"]))
         if math.prod(shape) != len(names) or not names:
             raise ValueError("its shape and its inputs do not agree")
-        return Precondition(regions, postcondition, names, shape, int(stored["outputs"]))
+        return Precondition(
+            regions,
+            postcondition,
+            names,
+            shape,
+            int(stored["outputs"]),
+            evidence=checked(stored.get("evidence")),
+        )
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is damaged: {cause}. {again}") from None
