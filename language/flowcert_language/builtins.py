@@ -125,7 +125,15 @@ _METADATA = (
     ),
     Metadata("layer", Scalar.INT, "The number of the neuron's layer; the input is 0."),
     Metadata("last_layer", Scalar.INT, "1 in the network's last layer, and 0 elsewhere."),
+    Metadata(
+        "curved",
+        Scalar.INT,
+        "1 if a curve, a product, a maximum or a kink away from 0 reads the neuron, and else 0.",
+        reserved=False,
+    ),
 )
+# The metadata that are 0 or 1.
+FLAGS = ("last_layer", "curved")
 
 FUNCTIONS: Mapping[str, Builtin] = MappingProxyType(
     {each.name: each for each in _BUILTINS if not each.receiver}

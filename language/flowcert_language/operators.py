@@ -5,7 +5,7 @@ lexer needs. `checker/operators.py` adds their functions.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -32,6 +32,8 @@ RESERVED_OPERATORS = frozenset(
     | {"Relu", "LeakyRelu", "Relu6", "Abs", "HardTanh", "HardSigmoid", "HardSwish"}
     | {"Sigmoid", "Tanh", "Neuron_add", "Neuron_mult", "Neuron_max", "Neuron_min"}
 )
+# Each is linear wherever its operand's sign is known.
+STRAIGHT_OPERATORS = frozenset({"Affine", "Avgpool", "Neuron_add", "Relu", "LeakyRelu", "Abs"})
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,16 @@ class Operator:
     @property
     def has_lists(self) -> bool:
         return any(isinstance(kind, ListType) for _, kind in self.operands)
+
+
+def curved_layers(layers: Sequence[tuple[Collection[str], Collection[int]]]) -> set[int]:
+    """Those whose `curved` is 1, given each layer's operators and the layers that it reads."""
+    found: set[int] = set()
+    for number, (operators, sources) in reversed(list(enumerate(layers))):
+        passed_on = number in found and "Affine" not in operators
+        if passed_on or not STRAIGHT_OPERATORS.issuperset(operators):
+            found.update(sources)
+    return found
 
 
 def metadata_of(operator: str) -> list[str]:

@@ -6,6 +6,7 @@ from functools import reduce
 from flowcert_engine.compiler.ir import Builder, Lambda, Node, Op, Traversal, free_in
 from flowcert_engine.compiler.signs import split_by_sign, vanishes_with
 from flowcert_language import program as source
+from flowcert_language.builtins import FLAGS
 from flowcert_language.soundness.role_types import Move
 from flowcert_language.source import Span
 from flowcert_language.types import ListType, Scalar, TupleType, Type
@@ -192,7 +193,7 @@ class Lowering:
             return self._each([target], lambda item: self._index(expr, item, kind.element))
         if isinstance(expr, source.FieldOf):
             return self.build.node(Op.FIELD, target, data=self.positions[expr.name], span=expr.span)
-        if target is self.curr and expr.name in ("layer", "last_layer"):
+        if target is self.curr and expr.name in ("layer", *FLAGS):
             return self.build.node(Op.STEP, data=expr.name)
         return self.build.node(Op.METADATA, target, data=expr.name, span=expr.span)
 

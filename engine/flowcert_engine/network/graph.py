@@ -16,6 +16,7 @@ from flowcert_engine.network.functions.formula import Formula, X
 from flowcert_engine.network.maps import LinearMap
 from flowcert_engine.network.reals import Recipe, reals
 from flowcert_engine.network.signature import Head, InputTensor, Label, input_names
+from flowcert_language.operators import curved_layers
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,6 +177,12 @@ class Network:
     def integer_inputs(self) -> tuple[int, ...]:
         """The inputs that range over whole numbers."""
         return tuple(i for each in self.inputs if each.dtype.kind != "f" for i in each.entries)
+
+    @cached_property
+    def curved(self) -> list[int]:
+        """The layers whose ranges matter to a later rule even where their signs are known."""
+        layers = [([] if isinstance(e, Input) else [e.operator], e.sources) for e in self.layers]
+        return sorted(curved_layers(layers))
 
     @property
     def input_size(self) -> int:

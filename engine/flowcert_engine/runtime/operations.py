@@ -16,6 +16,7 @@ from flowcert_engine.runtime.mapping import map_form
 from flowcert_engine.runtime.numbers import ZERO, Number
 from flowcert_engine.runtime.traversal import traverse, traverse_mirrored
 from flowcert_engine.runtime.values import Value, Variables, as_form, merge, simplest
+from flowcert_language.builtins import FLAGS
 from flowcert_language.errors import ProgramError
 
 
@@ -93,11 +94,12 @@ def _stored(frame: Frame, node: Node, layer: int, neurons: Variables) -> Value:
 
 
 def _metadata(frame: Frame, node: Node) -> Value:
-    if node.data not in ("layer", "last_layer"):
+    if node.data not in ("layer", *FLAGS):
         return frame.step.read(node.data, frame)
     layer = np.asarray(frame.variables(node.args[0]).source if node.args else frame.step.layer)
-    last = len(frame.space.network.layers) - 1
-    return Number((layer if node.data == "layer" else layer == last) * 1.0)
+    network = frame.space.network
+    flagged = network.curved if node.data == "curved" else [len(network.layers) - 1]
+    return Number(np.asarray((layer if node.data == "layer" else np.isin(layer, flagged)) * 1.0))
 
 
 def _negate(frame: Frame, node: Node) -> Value:

@@ -7,7 +7,7 @@ the shape puts under or over the neuron is then a sound line in those operands.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -44,19 +44,35 @@ class Sampler:
     layer: int
     rule: CompiledRule
 
-    @property
+    @cached_property
     def parameters(self) -> tuple[Node, ...]:
         """A parameter of the affine rule may reach a line through a field of the operand."""
-        affine = self.compiled.flows[0].rules["Affine"]
-        return (*self.rule.parameters, *affine.parameters)
+        return (*self._lines_alone.parameters, *self._affine.parameters)
+
+    @property
+    def _affine(self) -> CompiledRule:
+        return self.compiled.flows[0].rules["Affine"]
+
+    @cached_property
+    def _lines_alone(self) -> CompiledRule:
+        """The rule with a line in place of each other field, which would be wasted work."""
+        fields, lines = self.rule.fields, [k for side in self.compiled.line_fields for k in side]
+        kept = (field if k in lines else fields[lines[0]] for k, field in enumerate(fields))
+        return CompiledRule(self.rule.source, tuple(kept))
+
+    @cached_property
+    def _choices(self) -> Floats:
+        """Parameters need values that differ only if some line reads several."""
+        own = max(len(CompiledRule(None, (e,)).parameters) for e in self._lines_alone.fields)
+        return _choices(len(self.parameters), own + len(self._affine.parameters) > 1)
 
     def plain(self, neurons: Indices, ends: Range) -> tuple[Lines, Lines]:
         """The lines of a plain pass. `ends` bound the operands, [operands, neurons]."""
-        return self._lines(neurons, ends, _choices(len(self.parameters))[:1])
+        return self._lines(neurons, ends, self._choices[:1])
 
     def every(self, neurons: Indices, ends: Range) -> tuple[Lines, Lines]:
         """Lower and upper lines for many values of the parameters, the plain pass's first."""
-        return self._lines(neurons, ends, _choices(len(self.parameters)))
+        return self._lines(neurons, ends, self._choices)
 
     def _lines(self, neurons: Indices, ends: Range, choices: Floats) -> tuple[Lines, Lines]:
         small = local(self.network, self.layer, neurons)
@@ -82,8 +98,8 @@ class Sampler:
         one = Pass(compiled, run, known)
         one.start(lower, upper)
         for copy in small.copies:
-            one.apply(Task(forward_step(copy, layers[copy]), compiled.flows[0].rules["Affine"]))
-        fields = one.fields(Task(forward_step(small.layer, layers[small.layer]), self.rule))
+            one.apply(Task(forward_step(copy, layers[copy]), self._affine))
+        fields = one.fields(Task(forward_step(small.layer, layers[small.layer]), self._lines_alone))
         magnitudes = np.maximum(-ends[0], ends[1])
         starts = {0: 0, **small.copies}
         return [
@@ -93,12 +109,12 @@ class Sampler:
 
 
 @cache
-def _choices(parameters: int) -> Floats:
+def _choices(parameters: int, apart: bool) -> Floats:
     """[choices, parameters]: shares of each parameter's range. NaN stands for its `start`."""
     parts = [np.full((1, parameters), np.nan)]
     if parameters:
         parts.append(np.linspace(0, 1, TOGETHER)[:, None].repeat(parameters, axis=1))
-    if parameters > 1:
+    if apart:
         # Half are at the corners, where a line that is linear in each parameter is at its best.
         spread = np.random.default_rng(0).uniform(0, 1, (APART, parameters))
         spread[: APART // 2] = spread[: APART // 2].round()

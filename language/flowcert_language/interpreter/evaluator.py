@@ -8,6 +8,7 @@ from functools import reduce
 from itertools import count
 
 from flowcert_language import program as p
+from flowcert_language.builtins import FLAGS
 from flowcert_language.errors import ProgramError
 from flowcert_language.interpreter import curves, reals
 from flowcert_language.interpreter import values as v
@@ -246,8 +247,8 @@ def _read(node: p.FieldOf | p.MetadataOf, target: Value) -> Value:
         if node.name not in target.fields:
             raise RunError(Halt.UNSET_FIELD, f"this reads `{node.name}` before it is set", node)
         return target.fields[node.name]
-    if node.name in ("layer", "last_layer"):
-        return Fraction(target.layer if node.name == "layer" else target.last_layer)
+    if node.name in ("layer", *FLAGS):
+        return Fraction(getattr(target, node.name))
     return target.metadata[node.name]
 
 

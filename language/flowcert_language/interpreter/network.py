@@ -9,7 +9,7 @@ from flowcert_language.interpreter.curves import CURVE
 from flowcert_language.interpreter.operators import apply
 from flowcert_language.interpreter.reals import ZERO, Real
 from flowcert_language.interpreter.values import Value
-from flowcert_language.operators import Operator
+from flowcert_language.operators import Operator, curved_layers
 
 Place = tuple[int, int]  # a layer, where the inputs are 0, and a neuron in it
 
@@ -40,6 +40,14 @@ class Network:
 
     layers: tuple[tuple[Node, ...], ...]
     inputs: int
+
+    @property
+    def curved(self) -> set[int]:
+        layers = [
+            ({e.operator for e in layer}, {k for e in layer for one in e.operands for k, _ in one})
+            for layer in ((), *self.layers)
+        ]
+        return curved_layers(layers)
 
     def values(self, point: Sequence[Fraction]) -> list[list[Real]]:
         """The value of every neuron, layer by layer."""

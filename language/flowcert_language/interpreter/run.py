@@ -72,8 +72,12 @@ class _Machine:
     ) -> None:
         self.network, self.roles, self.evaluator = network, roles, Evaluator()
         sizes = [network.inputs, *map(len, network.layers)]
+        last, curved = len(sizes) - 1, network.curved
         self.neurons = [
-            [Neuron(f"n{k}_{i}", layer=k, last_layer=k == len(sizes) - 1) for i in range(size)]
+            [
+                Neuron(f"n{k}_{i}", layer=k, last_layer=k == last, curved=k in curved)
+                for i in range(size)
+            ]
             for k, size in enumerate(sizes)
         ]
         self.bounds: dict[Neuron, Interval] = defaultdict(lambda: (None, None))

@@ -3,6 +3,7 @@
 from fractions import Fraction
 from typing import Any
 
+from flowcert_language.builtins import FLAGS
 from flowcert_language.interpreter import values as v
 from flowcert_language.interpreter.reals import ZERO
 from flowcert_language.interpreter.state import State
@@ -37,7 +38,7 @@ def state_to_json(state: State, *, forward: bool) -> dict[str, Any]:
         entry = {"value": pack(ZERO if forward and each is state.curr else each.value)}
         if isinstance(each, Neuron):
             entry |= {"fields": pack(each.fields), "metadata": pack(each.metadata)}
-            entry |= {"layer": each.layer, "last_layer": bool(each.last_layer)}
+            entry |= {"layer": each.layer} | {flag: bool(getattr(each, flag)) for flag in FLAGS}
         return entry
 
     return {
@@ -69,6 +70,7 @@ def state_from_json(data: dict[str, Any]) -> State:
         if isinstance(each, Neuron):
             each.fields, each.metadata = unpack(entry["fields"]), unpack(entry["metadata"])
             each.layer, each.last_layer = entry["layer"], entry["last_layer"]
+            each.curved = entry["curved"]
     scope = unpack(data["scope"])
     choices = unpack(data["slopes"]), unpack(data["shares"]), data["rounds"]
     return State(scope.pop("curr"), scope, *choices)

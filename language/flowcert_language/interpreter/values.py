@@ -22,6 +22,7 @@ class Neuron:
     metadata: "dict[str, Value]" = field(default_factory=dict)
     layer: int = 0
     last_layer: bool = False
+    curved: bool = False
 
     def __repr__(self) -> str:
         return self.name

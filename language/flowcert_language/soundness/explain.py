@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from flowcert_language import program as p
+from flowcert_language.builtins import FLAGS
 from flowcert_language.diagnostics import Note
 from flowcert_language.interpreter import values as v
 from flowcert_language.interpreter.constraints import failing_comparison
@@ -90,7 +91,7 @@ class _Writer:
             name = self.notation.name(variable)
             yield name, self.show(v.actual(variable))
             if isinstance(variable, Neuron):
-                places = {"layer": variable.layer, "last_layer": int(variable.last_layer)}
+                places = {key: int(getattr(variable, key)) for key in ("layer", *FLAGS)}
                 facts = {k: self.show(x) for k, x in (variable.fields | variable.metadata).items()}
                 if facts.pop(CURVE, None):
                     yield CURVE, self.notation.curve(v.items(variable.metadata[CURVE]))

@@ -162,6 +162,7 @@ class _Draw:
         latest = max((each.layer for each in self.earlier), default=-1)
         neuron.layer = latest + 1 + (int(abs(self.number())) if self.chance(0.3) else 0)
         neuron.last_layer = neuron.name == "curr" and self.chance(0.3)
+        neuron.curved = self.chance(0.3)
         if has_fields:
             neuron.fields = {name: self.field(name, neuron) for name in self.types}
             with suppress(Undecided):

@@ -13,6 +13,7 @@ from math import floor
 from types import MappingProxyType
 
 from flowcert_language import program as p
+from flowcert_language.builtins import FLAGS
 from flowcert_language.errors import ProgramError
 from flowcert_language.soundness.role_types import BoxStart, LinearStart, Start
 from flowcert_language.soundness.smt.facts import Facts
@@ -42,7 +43,7 @@ AT_INPUT = MappingProxyType(
     {
         v.value_of(CURR): ACTUAL,
         t.unknown("layer", CURR): ZERO,
-        t.unknown("last_layer", CURR): t.unknown("last_layer"),
+        **{t.unknown(flag, CURR): t.unknown(flag) for flag in FLAGS},
     }
 )
 

@@ -121,6 +121,7 @@ class Unrolling:
                 number(v.value_of(each)),
                 layer=ceil(number(t.unknown("layer", each))),
                 last_layer=bool(number(t.unknown("last_layer", each))),
+                curved=bool(number(t.unknown("curved", each))),
             )
             for each in (*self._set, CURR)
         }

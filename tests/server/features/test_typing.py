@@ -6,7 +6,7 @@ from lsprotocol import types as lsp
 from flowcert_language.operators import OPERATORS
 from tests.server.features.sample import HEAD, WHOLE
 
-ANY_METADATA = ["weight", "bias", "slope", "equations", "layer", "last_layer"]
+ANY_METADATA = ["weight", "bias", "slope", "equations", "layer", "last_layer", "curved"]
 
 
 def at_end(open_file, method, text, after=""):
@@ -21,8 +21,11 @@ def labels(open_file, text, after=""):
 @pytest.mark.parametrize(
     ("text", "offered"),
     [
-        (HEAD + "Abs -> (prev[", ["l", "u", "layer", "last_layer"]),
-        (HEAD + "Affine -> (curr[la", ["l", "u", "weight", "bias", "layer", "last_layer"]),
+        (HEAD + "Abs -> (prev[", ["l", "u", "layer", "last_layer", "curved"]),
+        (
+            HEAD + "Affine -> (curr[la",
+            ["l", "u", "weight", "bias", *ANY_METADATA[4:]],
+        ),
         (WHOLE + "func f(Neuron n) = n[", ["l", "u", *ANY_METADATA]),
         (HEAD + "Affine -> (prev.", ["map", "traverse", "map_list", "dot", "concat"]),
         (WHOLE + "flow(", ["forward", "backward"]),

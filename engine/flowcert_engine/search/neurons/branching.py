@@ -1,8 +1,9 @@
 """Which neuron to split next, and where: at a kink, or inside a curve's or a product's range."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flowcert_engine.arrays import Floats, Indices, Mask, Singles
 from flowcert_engine.network.graph import Layer
@@ -71,7 +72,7 @@ class Brancher:
         result["multiplier"], result["rate"] = np.nan, MULTIPLIER_RATE * scale
         return scores[neurons, columns], result
 
-    def _gap(self, number: int, line: Singles, operands: Floats) -> Floats:
+    def _gap(self, number: int, line: Singles, operands: NDArray[Any]) -> Floats:
         flat = operands.reshape(-1, operands.shape[-1]).T
         gaps: Floats = np.abs(along(line, operands) - self._locals[number].value(flat).T)
         return gaps

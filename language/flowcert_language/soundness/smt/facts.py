@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
+from flowcert_language.builtins import FLAGS
 from flowcert_language.soundness.symbolic import terms as t
 from flowcert_language.soundness.symbolic.obligations import Assumption
 from flowcert_language.soundness.symbolic.terms import ONE, TRUE, ZERO, Sort, Term
@@ -38,7 +39,7 @@ def local_facts(leaf: Term) -> Iterator[Term]:
             yield t.within(leaf, ONE)
         case "unknown", _ if leaf.data == "coefficient":
             yield ~t.equal(leaf, ZERO)
-        case "unknown", _ if leaf.data == "last_layer":
+        case "unknown", _ if leaf.data in FLAGS:
             yield t.equal(leaf, ZERO) | t.equal(leaf, ONE)
         case "unknown", _ if leaf.data == "layer":
             yield t.equal(leaf, ZERO) | (leaf >= ONE)
