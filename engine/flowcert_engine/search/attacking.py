@@ -7,7 +7,7 @@ import numpy as np
 from flowcert_engine.arrays import Mask
 from flowcert_engine.search.attack import attack
 from flowcert_engine.search.jobs import Findings, OpenCases, Strategy, Workspace
-from flowcert_engine.search.leaves import Leaf, deepest_on_path, has_paths
+from flowcert_engine.search.paths.linear import Leaf, deepest_on_path, has_paths
 
 STEPS = (30, 60, 120)
 

@@ -8,7 +8,8 @@ import pytest
 
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.properties.property import Box, Property, Region, Row
-from flowcert_engine.search import jobs, search, ties
+from flowcert_engine.search import jobs, search
+from flowcert_engine.search.paths import exact
 from flowcert_engine.search.results import Verdict
 from tests.engine.networks import conv_onnx, dense_parameters, residual_onnx
 from tests.engine.search.problems import (
@@ -75,7 +76,7 @@ def test_splitting_finds_the_exact_minimum(tmp_path, name, sizes):
 
 
 def test_linear_programs_settle_leaves_that_are_too_large_for_fractions(tmp_path, monkeypatch):
-    monkeypatch.setattr(ties, "MOST_PRODUCTS", 0)
+    monkeypatch.setattr(exact, "MOST_PRODUCTS", 0)
     verifier = dense_verifier(tmp_path, *dense_parameters(3, (20, 4, 3, 2)), name="interval")
     least = least_output(verifier.network, below(20, 0).regions[0].box)
     assert verifier.decide(below(20, least - CLOSE), attack=False).verdict is Verdict.HOLDS
@@ -84,7 +85,7 @@ def test_linear_programs_settle_leaves_that_are_too_large_for_fractions(tmp_path
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_few_unstable_neurons_need_no_split_and_no_fractions(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(ties, "MOST_PRODUCTS", 0)
+    monkeypatch.setattr(exact, "MOST_PRODUCTS", 0)
     verifier = dense_verifier(tmp_path, *dense_parameters(seed, (2, 2, 2, 2)), name="interval")
     least = least_output(verifier.network, below(2, 0).regions[0].box)
     results = [verifier.decide(below(2, least + step), attack=False) for step in (-CLOSE, CLOSE)]

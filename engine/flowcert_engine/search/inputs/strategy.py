@@ -10,8 +10,8 @@ from flowcert_engine.search import jobs
 from flowcert_engine.search.analyzers import Analyzers
 from flowcert_engine.search.bounding import batch_size
 from flowcert_engine.search.boxes import Boxes, pop
-from flowcert_engine.search.branch import Brancher, Explored
 from flowcert_engine.search.goal import Goal
+from flowcert_engine.search.inputs.branching import Brancher, Explored
 from flowcert_engine.search.jobs import SLICE_SECONDS, OpenCases, Strategy, Trend, Workspace
 
 

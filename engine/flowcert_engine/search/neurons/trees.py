@@ -16,11 +16,11 @@ from flowcert_engine.search.attack import unsafe_among
 from flowcert_engine.search.boxes import Boxes
 from flowcert_engine.search.goal import Goal
 from flowcert_engine.search.jobs import Findings
-from flowcert_engine.search.leaves import has_paths
 from flowcert_engine.search.neurons.ascent import Schedule
 from flowcert_engine.search.neurons.objectives import of_cases
 from flowcert_engine.search.neurons.solver import Solver
-from flowcert_engine.search.settler import Settler
+from flowcert_engine.search.paths.linear import has_paths
+from flowcert_engine.search.paths.settler import Settler
 
 FIRST = Schedule(steps=40, rate=0.4, decay=0.94)
 # A leaf with no neuron left to split gets many more steps, which cost less than a linear program.
@@ -133,9 +133,9 @@ class Grower:
                 upper[place] = min(upper[place], split["point"])
         boxes = Boxes.of_regions(self._goal).take(np.array([self._region]))
         boxes.open[0] = np.arange(len(self._goal.starts)) == self._cases[leaf.tree]
-        outcome = self._settler.settle(replace(boxes, ranges=ranges), 0, self._deadline)
-        grown.suspects += [(self._region, point) for point in outcome.suspects]
-        return not outcome.open.any()
+        remainder = self._settler.settle(replace(boxes, ranges=ranges), 0, self._deadline)
+        grown.suspects += [(self._region, point) for point in remainder.suspects]
+        return not remainder.open.any()
 
     def _with_suspects(self, grown: Grown) -> Grown:
         if len(corners := self._solver.corners()):

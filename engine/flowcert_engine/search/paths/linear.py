@@ -53,7 +53,7 @@ class Leaf:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Remainder:
     """The cases that are still open, and points that seem to meet one."""
 
     open: Mask
@@ -65,12 +65,12 @@ def has_paths(network: Network) -> bool:
     return curved_layer(network) is None and neurons * network.input_size <= LARGEST_TRACE
 
 
-def settle_linearly(leaf: Leaf, cases: Mask) -> Outcome:
+def settle_linearly(leaf: Leaf, cases: Mask) -> Remainder:
     """Rule out the cases that the path through the leaf's middle covers and cannot meet."""
     still_open, suspects = cases.copy(), list[Floats]()
     middle = _trace(leaf, leaf.lower / 2 + leaf.upper / 2)
     if middle is None:
-        return Outcome(cases)
+        return Remainder(cases)
     for rows, group in _by_input_rows(leaf, cases):
         path = middle
         if len(rows):
@@ -84,7 +84,7 @@ def settle_linearly(leaf: Leaf, cases: Mask) -> Outcome:
             solutions = list(_solutions(leaf, path, case))
             still_open[case] = not (covered and solutions[0].bound > 0)
             suspects += _near(solutions)
-    return Outcome(still_open, tuple(suspects))
+    return Remainder(still_open, tuple(suspects))
 
 
 def deepest_on_path(leaf: Leaf, x: Floats, case: int) -> list[Floats]:

@@ -10,9 +10,9 @@ from flowcert_engine.arrays import Indices, Mask
 from flowcert_engine.network.graph import Network
 from flowcert_engine.search.boxes import Boxes
 from flowcert_engine.search.goal import Goal
-from flowcert_engine.search.leaves import Leaf, Outcome, settle_linearly
+from flowcert_engine.search.paths.exact import is_affordable, settle_exactly
+from flowcert_engine.search.paths.linear import Leaf, Remainder, settle_linearly
 from flowcert_engine.search.stability import chooses, kinks_of, pieces_within
-from flowcert_engine.search.ties import is_affordable, settle_exactly
 
 REMEMBERED = 4096
 # A linear program for each of so many paths is quicker than finding the real ones in fractions.
@@ -30,9 +30,9 @@ class Settler:
         self._network, self._goal = network, goal
         self._is_affordable = is_affordable(network)
         self._by_pieces = not any(map(chooses, network.layers))
-        self._outcomes: dict[tuple[int, bytes, bytes], Outcome] = {}
+        self._remainders: dict[tuple[int, bytes, bytes], Remainder] = {}
 
-    def settle(self, boxes: Boxes, box: int, deadline: float | None) -> Outcome:
+    def settle(self, boxes: Boxes, box: int, deadline: float | None) -> Remainder:
         region, cases = boxes.regions[box], boxes.open[box]
         pieces = pieces_within(self._network, boxes.range_of, box)
         if not self._by_pieces:
@@ -40,31 +40,33 @@ class Settler:
             leaf = Leaf(self._network, self._goal, region, *ends, pieces, deadline)
             return self._settle(leaf, cases)
         paths = _completions(self._network, pieces)
-        outcomes = [self._settle_once(region, path, cases, deadline) for path in paths]
-        return Outcome(
-            np.logical_or.reduce([each.open for each in outcomes]),
-            tuple(point for each in outcomes for point in each.suspects),
+        remainders = [self._settle_once(region, path, cases, deadline) for path in paths]
+        return Remainder(
+            np.logical_or.reduce([each.open for each in remainders]),
+            tuple(point for each in remainders for point in each.suspects),
         )
 
     def _settle_once(
         self, region: int, pieces: Pieces, cases: Mask, deadline: float | None
-    ) -> Outcome:
+    ) -> Remainder:
         pattern = b"".join(each.astype(np.int8).tobytes() for each in pieces.values())
         key, goal = (region, cases.tobytes(), pattern), self._goal
-        if key not in self._outcomes:
-            if len(self._outcomes) >= REMEMBERED:
-                self._outcomes.clear()
+        if key not in self._remainders:
+            if len(self._remainders) >= REMEMBERED:
+                self._remainders.clear()
             ends = goal.lower[region], goal.upper[region]
             leaf = Leaf(self._network, goal, region, *ends, pieces, deadline)
-            self._outcomes[key] = self._settle(leaf, cases)
-        return self._outcomes[key]
+            self._remainders[key] = self._settle(leaf, cases)
+        return self._remainders[key]
 
-    def _settle(self, leaf: Leaf, cases: Mask) -> Outcome:
+    def _settle(self, leaf: Leaf, cases: Mask) -> Remainder:
         linear = settle_linearly(leaf, cases.copy())
         if not (linear.open.any() and self._is_affordable):
             return linear
         exact = settle_exactly(leaf, linear.open)
-        return Outcome(exact.open, linear.suspects + exact.suspects) if exact.open.any() else exact
+        return (
+            Remainder(exact.open, linear.suspects + exact.suspects) if exact.open.any() else exact
+        )
 
 
 def _completions(network: Network, pieces: Pieces) -> Iterator[Pieces]:

@@ -11,8 +11,8 @@ from flowcert_engine.search.bounding import bound
 from flowcert_engine.search.boxes import Boxes, pop
 from flowcert_engine.search.goal import Goal
 from flowcert_engine.search.jobs import Findings
-from flowcert_engine.search.leaves import has_paths
-from flowcert_engine.search.settler import Settler
+from flowcert_engine.search.paths.linear import has_paths
+from flowcert_engine.search.paths.settler import Settler
 from flowcert_engine.search.splitting import aims, halve
 from flowcert_engine.search.stability import unstable
 
@@ -92,18 +92,18 @@ class Brancher:
         boxes = replace(boxes, open=boxes.open.copy(), stalled=np.where(due, 0, stalled))
         remaining = np.ones(len(boxes), bool)
         for box in np.flatnonzero(due).tolist():
-            outcome = self._settler.settle(boxes, box, deadline)
+            remainder = self._settler.settle(boxes, box, deadline)
             if deadline is not None and time.monotonic() > deadline:
                 raise TimeoutError
-            boxes.open[box] = outcome.open
-            findings.suspects += [(boxes.regions[box], point) for point in outcome.suspects]
-            if not outcome.open.any():
+            boxes.open[box] = remainder.open
+            findings.suspects += [(boxes.regions[box], point) for point in remainder.suspects]
+            if not remainder.open.any():
                 findings.decided += float(boxes.share[box])
                 remaining[box] = False
             elif counts[box] == 0:
                 findings.stuck.append(boxes.take(np.array([box])))
                 remaining[box] = False
-            if outcome.suspects:
+            if remainder.suspects:
                 break
         return boxes if remaining.all() else boxes.take(remaining)
 

@@ -23,7 +23,7 @@ from flowcert_engine.numerics.smt import (
     products,
 )
 from flowcert_engine.search.goal import left_side
-from flowcert_engine.search.leaves import Leaf, Outcome
+from flowcert_engine.search.paths.linear import Leaf, Remainder
 
 # Products of long integers in tracing one path, and the paths in one leaf.
 MOST_PRODUCTS = 2**21
@@ -36,13 +36,13 @@ def is_affordable(network: Network) -> bool:
     return weights * (network.input_size + 1) <= MOST_PRODUCTS
 
 
-def settle_exactly(leaf: Leaf, cases: Mask) -> Outcome:
+def settle_exactly(leaf: Leaf, cases: Mask) -> Remainder:
     """Rule out all the cases, or find a point that meets one, or give up with neither."""
     try:
         point = _unsafe_point(leaf, np.flatnonzero(cases).tolist())
     except (Undecided, Irrational, OverflowError):
-        return Outcome(cases)
-    return Outcome(np.zeros_like(cases)) if point is None else Outcome(cases, (point,))
+        return Remainder(cases)
+    return Remainder(np.zeros_like(cases)) if point is None else Remainder(cases, (point,))
 
 
 def _unsafe_point(leaf: Leaf, cases: list[int]) -> Floats | None:

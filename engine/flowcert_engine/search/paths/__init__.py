@@ -1,0 +1,1 @@
+"""Deciding a leaf with no neuron left to split, along its activation path."""
