@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network.functions.declared import prelude
 from flowcert_engine.network.functions.formula import Formula, X
 from flowcert_engine.network.maps import LinearMap
@@ -177,6 +177,11 @@ class Network:
     def integer_inputs(self) -> tuple[int, ...]:
         """The inputs that range over whole numbers."""
         return tuple(i for each in self.inputs if each.dtype.kind != "f" for i in each.entries)
+
+    @cached_property
+    def whole(self) -> Mask:
+        """The inputs that take only whole numbers, as integers and categories do."""
+        return np.isin(np.arange(self.input_size), [*self.integer_inputs, *self.categories])
 
     @cached_property
     def curved(self) -> list[int]:

@@ -58,10 +58,15 @@ def unsafe_among(
     network: Network, goal: Goal, regions: Indices, points: Floats
 ) -> list[tuple[int, Floats]]:
     """The deepest few of some points that are unsafe in float64, each with its region."""
+    points = _rounded(network, points)
     with np.errstate(all="ignore"):
         outputs = evaluate(network, points)
     excess = goal.by_case(goal.excess(regions, outputs)).min(axis=1)
     return [(regions[k], points[k]) for k in np.argsort(excess)[:SUSPECTS] if excess[k] <= 0]
+
+
+def _rounded(network: Network, x: Floats) -> Floats:
+    return np.where(network.whole, x.round(), x) if network.whole.any() else x
 
 
 def attack(
@@ -101,6 +106,7 @@ def _pick_starts(
     x = goal.lower[regions] * (1 - place) + goal.upper[regions] * place
     if goal.ball:
         x = goal.ball.project(x, goal.lower[regions], goal.upper[regions])
+    x = _rounded(network, x)
     excess = np.nan_to_num(goal.by_case(goal.excess(regions, evaluate(network, x))), nan=1e308)
     excess[~targets[regions]] = np.inf
     best = np.argsort(excess.min(axis=1))[: count // 2]
@@ -131,11 +137,11 @@ def _descend(
     pace = rng.choice([0.03, 0.1, 0.3, 0.6], (len(x), 1))
     blur, heading = rng.choice([0, 0.1, 0.3, 1], (len(x), 1)), np.zeros_like(x)
     for left in np.linspace(1, 0, steps):
-        values = layer_values(network, x)
+        values = layer_values(network, _rounded(network, x))
         excess = np.where(own_rows, goal.excess(first.regions, values[-1]), -np.inf)
         rows = excess.argmax(axis=1)
         better = excess[everyone, rows] < least
-        best[better], least[better] = x[better], excess[everyone, rows][better]
+        best[better], least[better] = values[0][better], excess[everyone, rows][better]
         late = deadline is not None and time.monotonic() > deadline
         if late or (until_first and least.min() < 0 and left < 1):
             break

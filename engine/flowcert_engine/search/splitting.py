@@ -33,6 +33,8 @@ def halve(network: Network, boxes: Boxes, weights: Floats) -> tuple[Boxes, Mask]
     The mask marks the boxes that could be cut. The halves keep their parent's ranges.
     """
     middle = boxes.lower / 2 + boxes.upper / 2
+    whole = network.whole & (boxes.upper - boxes.lower >= 1) & (np.abs(middle) < 2**51)
+    middle = np.where(whole, np.floor(middle) + 0.5, middle)
     divisible = (boxes.lower < middle) & (middle < boxes.upper)
     halves = boxes.take(np.repeat(np.arange(len(boxes)), 2))
     halves.share[:] /= 2
@@ -42,6 +44,8 @@ def halve(network: Network, boxes: Boxes, weights: Floats) -> tuple[Boxes, Mask]
         widths = np.where(divisible, boxes.upper - boxes.lower, 0)
         scores = DIRECT_WEIGHT * np.abs(effects[0]) * widths
         free = np.flatnonzero(divisible.any(axis=0))
+        if len(free) > FEW_INPUTS and whole.any():
+            free = np.flatnonzero(whole.any(axis=0))[:FEW_INPUTS]
         at_neuron = np.zeros(len(boxes), bool)
         if len(free) > FEW_INPUTS:
             at_neuron = _cut_neurons(chords, boxes.range_of, effects, halves)
@@ -52,6 +56,9 @@ def halve(network: Network, boxes: Boxes, weights: Floats) -> tuple[Boxes, Mask]
     cut = np.flatnonzero(divisible.any(axis=1) & ~at_neuron)
     inputs = np.where(divisible, scores, -1)[cut].argmax(axis=1)
     _cut(halves.lower, halves.upper, cut, inputs, middle[cut, inputs])
+    gaps = whole[cut, inputs] / 2  # No whole number lies within a half of such a cut.
+    halves.upper[2 * cut, inputs] -= gaps
+    halves.lower[2 * cut + 1, inputs] += gaps
     was_cut = divisible.any(axis=1) | at_neuron
     return halves if was_cut.all() else halves.take(was_cut.repeat(2)), was_cut
 

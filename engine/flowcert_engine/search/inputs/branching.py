@@ -90,7 +90,7 @@ class Brancher:
         due = (counts == 0) | (stalled > PATIENCE)
         due |= (boxes.share == 1) & (self._constrains_inputs | (counts <= FEW_UNSTABLE))
         boxes = replace(boxes, open=boxes.open.copy(), stalled=np.where(due, 0, stalled))
-        remaining = np.ones(len(boxes), bool)
+        remaining, whole = np.ones(len(boxes), bool), self._network.whole
         for box in np.flatnonzero(due).tolist():
             remainder = self._settler.settle(boxes, box, deadline)
             if deadline is not None and time.monotonic() > deadline:
@@ -100,7 +100,7 @@ class Brancher:
             if not remainder.open.any():
                 findings.decided += float(boxes.share[box])
                 remaining[box] = False
-            elif counts[box] == 0:
+            elif counts[box] == 0 and not (boxes.lower[box] < boxes.upper[box])[whole].any():
                 findings.stuck.append(boxes.take(np.array([box])))
                 remaining[box] = False
             if remainder.suspects:

@@ -45,6 +45,7 @@ class InputSplitting(Strategy):
         self._regions, self._trend = sum(len(goal.regions) for goal in goals), Trend()
         self.decided, self.stuck = float(self._regions - cases.regions), 0
         self._trend.note(0, self.decided)
+        self._free = max((int((e.lower < e.upper).sum(1).max(initial=0)) for e in roots), default=0)
 
     @property
     def has_work(self) -> bool:
@@ -55,11 +56,15 @@ class InputSplitting(Strategy):
         return self._bytes > 2 * jobs.OPEN_BYTES
 
     def remaining(self) -> float | None:
-        """The seconds that it would still need at its recent rate, if it has had any."""
+        """The seconds that it would still need at its recent rate, if it has had any.
+
+        Nothing is decided until boxes are small, so it expects no more than to halve every input.
+        """
         if (latest := self._trend.latest()) is None:
             return None
         decided, rise, seconds = latest
-        return (self._regions - decided) / rise * seconds if rise > 0 else math.inf
+        at_rate = (self._regions - decided) / rise * seconds if rise > 0 else math.inf
+        return min(at_rate, self.seconds * 2.0 ** min(self._free + 1, 60))
 
     def job(self, takers: int) -> Explore | None:
         while self._stacks and not self.out_of_memory:

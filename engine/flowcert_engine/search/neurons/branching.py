@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowcert_engine.arrays import Floats, Indices, Mask, Singles
-from flowcert_engine.network.graph import Layer
+from flowcert_engine.network.functions.pieces import kinks
+from flowcert_engine.network.graph import Elementwise, Layer
 from flowcert_engine.network.local import Local, local
 from flowcert_engine.plan.plan import Envelopes, Plan, Range
 from flowcert_engine.plan.subproblems import SPLIT, Splits
@@ -81,14 +82,15 @@ class Brancher:
 def _cuts(layer: Layer, ends: Range, whole: Floats) -> _Cuts:
     lower, upper = ends
     middle = lower / 2 + upper / 2
-    if kinks := kinks_of(layer):
-        points = np.full(lower.shape, kinks[0])
-        for kink in kinks[1:]:
-            points[np.abs(kink - middle) < np.abs(points - middle)] = kink
-        return _Cuts(
-            np.zeros(lower.shape[1:], np.intp), points, ((lower < points) & (points < upper))[0]
-        )
-    widths = (upper - lower) / whole
-    points = np.where(np.abs(middle) < (upper - lower) / 4, 0, middle)
+    bends = kinks(layer.function) if isinstance(layer, Elementwise) and len(lower) == 1 else []
+    nearest = np.full(lower.shape, bends[0] if bends else 0.0)
+    for kink in bends[1:]:
+        nearest[np.abs(kink - middle) < np.abs(nearest - middle)] = kink
+    inside = (lower < nearest) & (nearest < upper)
+    if kinks_of(layer):
+        return _Cuts(np.zeros(lower.shape[1:], np.intp), nearest, inside[0])
+    # Most curves turn at 0, and a product changes sign there.
+    central = inside & (bool(bends) | (np.abs(middle) < (upper - lower) / 4))
+    widths, points = (upper - lower) / whole, np.where(central, nearest, middle)
     operands = np.nan_to_num(widths).argmax(axis=0)
     return _Cuts(operands, points, np.fmax.reduce(widths, axis=0) > FINEST)

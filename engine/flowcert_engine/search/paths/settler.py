@@ -64,9 +64,7 @@ class Settler:
         if not (linear.open.any() and self._is_affordable):
             return linear
         exact = settle_exactly(leaf, linear.open)
-        return (
-            Remainder(exact.open, linear.suspects + exact.suspects) if exact.open.any() else exact
-        )
+        return Remainder(exact.open, linear.suspects + exact.suspects if exact.open.any() else ())
 
 
 def _completions(network: Network, pieces: Pieces) -> Iterator[Pieces]:
