@@ -12,7 +12,6 @@ from flowcert_language.checker.arguments import VISITED
 from flowcert_language.checker.rules import rule_scope
 from flowcert_language.checker.symbols import Kind, Symbol
 from flowcert_language.library import bundled_names
-from flowcert_language.operators import OPERATORS
 from flowcert_language.source import Span
 from flowcert_language.syntax import tree
 from flowcert_language.syntax.tokens import SHAPE, STATEMENT_WORDS, VALUE_ENDS
@@ -105,7 +104,7 @@ def _item(analysis: Analysis, symbol: Symbol, rank: int) -> lsp.CompletionItem:
     return lsp.CompletionItem(
         symbol.name,
         kind=_KINDS.get(symbol.kind, lsp.CompletionItemKind.Variable),
-        detail=signature(symbol),
+        detail=signature(analysis, symbol),
         documentation=lsp.MarkupContent(lsp.MarkupKind.Markdown, meaning(analysis, symbol)),
         sort_text=f"{rank:05}",
     )
@@ -132,7 +131,7 @@ def _candidates(
     if isinstance(statement, tree.Transformer) and len(cursor.brackets) <= 1:
         ends_rule = last.kind in ("{", ";") or (starts_line and last.kind in VALUE_ENDS)
         if not cursor.brackets or ends_rule:
-            return _missing_operators(statement, offset) if cursor.brackets else ()
+            return _missing_operators(analysis, statement, offset) if cursor.brackets else ()
     if last.kind == "NUMBER":
         return ()
     if last.kind == ".":
@@ -177,9 +176,13 @@ def _locals(analysis: Analysis, cursor: Cursor) -> list[Symbol]:
     return [each for each in reversed(definitions(analysis, Kind.LOCAL)) if each.span in bound]
 
 
-def _missing_operators(transformer: tree.Transformer, offset: int) -> Iterator[Symbol]:
+def _missing_operators(
+    analysis: Analysis, transformer: tree.Transformer, offset: int
+) -> Iterator[Symbol]:
     present = {rule.name.text for rule in transformer.rules if rule.span.start != offset}
-    forward_first = sorted(OPERATORS.values(), key=lambda operator: bool(operator.reverses))
+    forward_first = sorted(
+        analysis.operators.values(), key=lambda operator: bool(operator.reverses)
+    )
     return (Symbol(Kind.OPERATOR, each.name) for each in forward_first if each.name not in present)
 
 
@@ -208,9 +211,10 @@ def _values(analysis: Analysis, cursor: Cursor) -> Iterable[Symbol]:
     elif isinstance(statement, tree.Shape):
         found.append(Symbol(Kind.WORD, "curr", type=Scalar.NEURON))
     elif cursor.head:
-        found += rule_scope(cursor.operator).variables.values()
+        found += rule_scope(analysis.operators.get(cursor.head.text)).variables.values()
     found += _earlier(analysis, Kind.CONSTANT, cursor)
     found += () if isinstance(statement, tree.Shape) else _earlier(analysis, Kind.FUNCTION, cursor)
+    found += _earlier(analysis, Kind.OPERATOR, cursor)
     found += (Symbol(Kind.BUILTIN, name) for name in FUNCTIONS)
     found.append(Symbol(Kind.WORD, "eps", type=Scalar.NOISE))
     found += (Symbol(Kind.WORD, word, type=Scalar.BOOL) for word in ("true", "false"))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from flowcert_language.checker.analysis import Analysis
 from flowcert_language.checker.symbols import Kind, Reference, Symbol
-from flowcert_language.operators import OPERATORS, Operator
 from flowcert_language.syntax import tree
 from flowcert_language.syntax.tokens import BRACKETS, CLOSERS, STATEMENT_WORDS, Token
 
@@ -32,10 +31,6 @@ class Cursor:
     tokens: tuple[Token, ...]
     brackets: tuple[Bracket, ...]
     head: Token | None
-
-    @property
-    def operator(self) -> Operator | None:
-        return OPERATORS.get(self.head.text) if self.head else None
 
     @property
     def in_declarations(self) -> bool:

@@ -9,7 +9,7 @@ from lsprotocol import types as lsp
 from flowcert_language.checker.fixes import safe_fixes
 from flowcert_language.checker.symbols import Kind, Symbol
 from flowcert_language.diagnostics import Diagnostic, Fix
-from flowcert_language.operators import OPERATORS, Operator
+from flowcert_language.operators import Operator
 from flowcert_language.source import Span
 from flowcert_language.syntax import tree
 from flowcert_language.types import Scalar
@@ -58,9 +58,10 @@ def _missing_rules(document: Document, span: Span) -> Iterator[lsp.CodeAction]:
         if not (_touches(span, header) and document.text.endswith("}", 0, node.span.end)):
             continue
         present = {rule.name.text for rule in node.rules}
-        directions = {bool(OPERATORS[name].reverses) for name in present & OPERATORS.keys()}
+        operators = document.analysis.operators
+        directions = {bool(operators[name].reverses) for name in present & operators.keys()}
         fields = definitions(document.analysis, Kind.FIELD)
-        for operator in OPERATORS.values():
+        for operator in operators.values():
             if operator.name not in present and bool(operator.reverses) in (directions or {False}):
                 yield _action(document, _skeleton(document, node, operator, fields))
 

@@ -49,10 +49,11 @@ def _classified(token: Token, reference: Reference | None) -> tuple[str | None, 
 def _encoded(document: Document) -> Iterator[int]:
     """Five numbers a token, each place relative to the one before."""
     parsed, source, text = document.analysis.parsed, document.source, document.text
-    references = {each.span.start: each for each in document.analysis.references}
+    # By their ends, since in `rev_Silu` the reference is `Silu`.
+    references = {each.span.end: each for each in document.analysis.references}
     last_line, last_offset = 1, 0
     for token in merge(parsed.tokens, parsed.comments, key=lambda token: token.start):
-        type_, modifiers = _classified(token, references.get(token.start))
+        type_, modifiers = _classified(token, references.get(token.end))
         if type_ is None:
             continue
         line, column = source.position(token.start)

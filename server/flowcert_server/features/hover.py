@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from flowcert_language.builtins import FUNCTIONS, METADATA, METHODS, TYPE_MEANINGS, WORDS
 from flowcert_language.checker.analysis import Analysis
 from flowcert_language.checker.symbols import Kind, Symbol
-from flowcert_language.operators import OPERATORS, Operator
+from flowcert_language.operators import Operator
 from flowcert_language.source import Span
 from flowcert_language.syntax import tree
 from flowcert_language.syntax.parser import Parsed
@@ -20,7 +20,10 @@ def hover(document: Document, offset: int) -> Hover | None:
     analysis = document.analysis
     reference = reference_at(analysis, offset)
     if reference and offset < reference.span.end:
-        parts = (markdown.block(signature(reference.symbol)), meaning(analysis, reference.symbol))
+        parts = (
+            markdown.block(signature(analysis, reference.symbol)),
+            meaning(analysis, reference.symbol),
+        )
         return Hover(reference.span, "\n\n".join(parts).strip())
     return _expression(analysis, offset)
 
@@ -39,7 +42,7 @@ def declaration(symbol: Symbol) -> str:
     return f"{symbol.type} {symbol.name}".strip() if symbol.type else symbol.name
 
 
-def signature(symbol: Symbol) -> str:
+def signature(analysis: Analysis, symbol: Symbol) -> str:
     """How a symbol would be declared."""
     match symbol.kind:
         case Kind.FUNCTION:
@@ -51,8 +54,11 @@ def signature(symbol: Symbol) -> str:
             return f"transformer {symbol.name}"
         case Kind.BUILTIN:
             return (FUNCTIONS.get(symbol.name) or METHODS[symbol.name]).signature
+        case Kind.OPERATOR if symbol.span:
+            return f"operator {symbol.name}({', '.join(map(declaration, symbol.parameters))})"
         case Kind.OPERATOR:
-            operands = (f"{type_} {name}" for name, type_ in OPERATORS[symbol.name].operands)
+            rule = analysis.operators[symbol.name]
+            operands = (f"{type_} {name}" for name, type_ in rule.operands)
             return f"{symbol.name}({', '.join(('Neuron curr', *operands))})"
         case Kind.TYPE:
             return str(symbol.type)
@@ -74,8 +80,9 @@ def meaning(analysis: Analysis, symbol: Symbol) -> str:
         case Kind.METADATA:
             owner = METADATA[symbol.name].operator
             return METADATA[symbol.name].meaning + (f" Only for `{owner}`." if owner else "")
-        case Kind.OPERATOR:
-            return _operator(OPERATORS[symbol.name])
+        case Kind.OPERATOR if symbol.name in analysis.operators:
+            comment = markdown.plain(_comment_above(analysis, symbol.span)) if symbol.span else ""
+            return f"{comment}\n\n{_operator(analysis.operators[symbol.name])}".strip()
         case Kind.WORD:
             return WORDS[symbol.name]
         case Kind.VISITED:

@@ -7,7 +7,6 @@ from itertools import groupby
 from lsprotocol import types as lsp
 
 from flowcert_language.checker.symbols import Kind
-from flowcert_language.operators import OPERATORS
 from flowcert_language.source import Span
 from flowcert_language.syntax import tree
 from flowcert_server.documents import Document
@@ -65,7 +64,8 @@ def _symbols(document: Document) -> Iterator[lsp.DocumentSymbol]:
         return entry(name.text, lsp.SymbolKind.Field, node, name.span, detail)
 
     def rule(node: tree.Rule) -> lsp.DocumentSymbol:
-        detail = OPERATORS[node.name.text].fact if node.name.text in OPERATORS else None
+        operator = document.analysis.operators.get(node.name.text)
+        detail = operator.fact if operator else None
         return entry(node.name.text, lsp.SymbolKind.Method, node, node.name.span, detail)
 
     functions = {each.span: each for each in definitions(document.analysis, Kind.FUNCTION)}
@@ -84,7 +84,7 @@ def _symbols(document: Document) -> Iterator[lsp.DocumentSymbol]:
         elif type(node) in _PLAIN and node.name.text:
             yield entry(node.name.text, _PLAIN[type(node)], node, node.name.span)
         elif symbol := functions.get(node.name.span):
-            detail = signature(symbol).removeprefix(f"func {symbol.name}")
+            detail = signature(document.analysis, symbol).removeprefix(f"func {symbol.name}")
             yield entry(symbol.name, lsp.SymbolKind.Function, node, node.name.span, detail)
 
 

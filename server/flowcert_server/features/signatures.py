@@ -41,10 +41,13 @@ def _help_at(document: Document, offset: int) -> lsp.SignatureHelp | None:
 
 def _call_help(document: Document, analysis: Analysis, call: Bracket) -> lsp.SignatureHelp | None:
     name = call.after.text
-    own = next((each for each in definitions(analysis, Kind.FUNCTION) if each.name == name), None)
+    callable_ = (*definitions(analysis, Kind.FUNCTION), *definitions(analysis, Kind.OPERATOR))
+    own = next((each for each in callable_ if each.name == name), None)
     if own and not call.is_method:
         parameters = [declaration(parameter) for parameter in own.parameters]
-        return _help(document, signature(own), parameters, meaning(analysis, own), call.commas)
+        return _help(
+            document, signature(analysis, own), parameters, meaning(analysis, own), call.commas
+        )
     if builtin := (METHODS if call.is_method else {**FUNCTIONS, FLOW.name: FLOW}).get(name):
         return _help(document, builtin.signature, builtin.parameters, builtin.meaning, call.commas)
     return None
