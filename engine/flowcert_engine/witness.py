@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from itertools import chain, islice, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,10 +30,12 @@ from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_language.errors import InputError, ProgramError
 from flowcert_language.files import refuse_overwriting, write_atomically
 from flowcert_language.interpreter import values as v
+from flowcert_language.interpreter.curves import CURVE
 from flowcert_language.interpreter.evaluator import Evaluator
 from flowcert_language.interpreter.reals import Undecided
 from flowcert_language.interpreter.shape import conjuncts
 from flowcert_language.interpreter.state import State
+from flowcert_language.operators import ANY_FUNCTION
 from flowcert_language.program import Program, Rule
 from flowcert_language.soundness.findings import attempt
 from flowcert_language.soundness.ranges import bounds_in, moved, value_at, value_range
@@ -40,7 +43,9 @@ from flowcert_language.soundness.replay import replay
 from flowcert_language.soundness.sampling import states
 from flowcert_language.soundness.verdicts import Counterexample
 
-OPSET, IR_VERSION = 14, 8
+OPSET, IR_VERSION = 20, 9
+# Of the node that stands for an operator that the certifier declares.
+OWN_DOMAIN = "flowcert.declared"
 SAMPLED_STATES, TRIED_STATES = 600, 25
 CORNER_INPUTS = 4
 # An output must escape by more than the rounding of its own evaluation.
@@ -142,7 +147,7 @@ def _failure(
 ) -> _Failure | None:
     (path := folder / "candidate.onnx").write_bytes(candidate.model)
     try:
-        network = load_network(path)
+        network = load_network(path, lambda: certifier.declared)
         analyzer = Analyzer(certifier, network)
     except (InputError, ProgramError):
         return None
@@ -176,7 +181,8 @@ def _candidates(program: Program, rule: Rule, state: State) -> Iterator[_Candida
     point = np.array([float(each.value) for each in neurons])
     tails = [None, *_slopes(program, rule, state, neurons)]
     for copies, slopes in product((1, 2), tails):
-        model = _Graph(len(neurons), copies).model(rule.operator.name, state, neurons, slopes)
+        graph = _Graph(len(neurons), copies, [each.name for each in program.operators])
+        model = graph.model(rule.operator.name, state, neurons, slopes)
         yield _Candidate(model, *(np.tile(each, copies) for each in (lower, upper, point)))
 
 
@@ -202,8 +208,8 @@ def _slopes(
 class _Graph:
     """An ONNX graph in float64, whose `size` operands are each the mean of `copies` inputs."""
 
-    def __init__(self, size: int, copies: int) -> None:
-        self._size, self._copies = size, copies
+    def __init__(self, size: int, copies: int, declared: Collection[str]) -> None:
+        self._size, self._copies, self._declared = size, copies, declared
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
 
@@ -223,6 +229,7 @@ class _Graph:
         outputs = helper.make_tensor_value_info(y, TensorProto.DOUBLE, [1, 1])
         graph = helper.make_graph(self._nodes, "witness", [inputs], [outputs], self._constants)
         opsets = [helper.make_opsetid("", OPSET)]
+        opsets += [helper.make_opsetid(OWN_DOMAIN, 1)] * (operator in self._declared)
         model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
         return bytes(model.SerializeToString())
 
@@ -232,6 +239,10 @@ class _Graph:
             for key, value in curr.metadata.items()
         }
         match name:
+            case _ if name in self._declared:
+                return self._node(name, *operands, domain=OWN_DOMAIN)
+            case _ if name == ANY_FUNCTION:
+                return self._curve(operands[0], numbers[CURVE])
             case "Affine":
                 weighted = self._times(operands[0], numbers["weight"][:, None])
                 return self._node("Add", weighted, self._constant(numbers["bias"]))
@@ -246,6 +257,12 @@ class _Graph:
             case "HardSigmoid":
                 return self._node(name, *operands, alpha=0.5, beta=0.5)
         return self._node(ONNX_NAMES.get(name, name), *operands)
+
+    def _curve(self, x: str, factors: Floats) -> str:
+        """a + b x + c x^2 + d |x|. Pow has no rule, so the whole becomes one function."""
+        a, b, c, d = (self._constant(np.array(each)) for each in factors)
+        terms = x, self._node("Pow", x, self._constant(np.array(2.0))), self._node("Abs", x)
+        return self._node("Sum", a, *map(partial(self._node, "Mul"), terms, (b, c, d)))
 
     def _picked(self, x: str, places: list[int]) -> str:
         if places == list(range(self._size)):

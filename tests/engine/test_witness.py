@@ -45,6 +45,15 @@ def test_every_operator_has_a_witness(operator, tmp_path):
     assert_escapes(*witness_of(text, operator, tmp_path))
 
 
+def test_a_declared_operator_has_a_witness(tmp_path):
+    text = text_of(f"{BOX} operator Cube(x) = x * x * x;", f"{AFFINE} Cube -> (prev[l], prev[u])")
+    certifier, witness = witness_of(text, "Cube", tmp_path)
+    lower, upper = outer_bounds(load_property(witness.property).regions[0].box)
+    network = load_network(witness.model, lambda: certifier.declared)
+    bounds = Analyzer(certifier, network).run(lower[None], upper[None])
+    assert lower.item() ** 3 < bounds.lower.item() or upper.item() ** 3 > bounds.upper.item()
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new", "operator"),
     [

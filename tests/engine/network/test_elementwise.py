@@ -132,6 +132,21 @@ def test_a_declared_operator_is_not_run_outside_its_domain():
     assert "Root" in outline(analyzer.network) and "(z)" in bounds.reason
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "let r = sqrt(x) in x * x * x",
+        "let r = sqrt(x) in x < 0 ? x * x * x : x * x * x + 0 * r",
+        "let (a, b) = (x * x * x, log(x)) in a",
+    ],
+)
+def test_a_value_that_is_not_read_still_limits_the_domain(body):
+    """A proof may take x not to be negative, and so the lower bound to be 0."""
+    own = extension(f"operator Cube(x) = {body};", "Cube -> (0, 1e9);")
+    analyzer, bounds = bounds_of(own, load_network(model("z = Pow h three")), radius=2)
+    assert "Cube" in outline(analyzer.network) and "(z)" in bounds.reason
+
+
 def test_a_variance_is_known_not_to_be_negative():
     lines = "q = Pow h two", "v = MatMul q mean", "e = Add v small", "r = Sqrt e", "z = Div h r"
     network = agrees(model(*lines, mean=np.full((4, 1), 0.25), small=0.01))

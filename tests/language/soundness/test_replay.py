@@ -5,6 +5,7 @@ from itertools import islice
 
 import pytest
 
+from flowcert_language.interpreter.reals import Irrational
 from flowcert_language.interpreter.state import State
 from flowcert_language.interpreter.stored import state_from_json, state_to_json
 from flowcert_language.interpreter.values import Linear, Neuron, Noise
@@ -111,7 +112,11 @@ def test_sampled_states_are_valid_and_survive_json(operator):
     rule, drawn = program.rules[0], list(islice(states(program, program.rules[0]), 0, 72, 6))
     found = [each for state in drawn if (each := replay(program, rule, state))]
     assert len(found) >= 11
-    for each in found:
+    # The output of a smooth function has no exact form, and a backward rule's state holds it.
+    rational = [
+        e for e in found if not any(isinstance(n.value, Irrational) for n in e.state.neurons())
+    ]
+    for each in rational if rule.operator.reverses else found:
         data = state_to_json(each.state, forward=not rule.operator.reverses)
         assert (
             replay(program, rule, state_from_json(json.loads(json.dumps(data)))).rows == each.rows

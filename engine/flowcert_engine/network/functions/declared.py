@@ -1,7 +1,7 @@
 """The formulas of `operator` declarations: a program's own, and the prelude's."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from fractions import Fraction
 from functools import cache, reduce
@@ -69,22 +69,37 @@ def _lowered(expr: p.Expr, scope: _Scope) -> _Value:
             return _either(_number(expr.condition, scope), *branches)
         case p.Call():
             pairs = zip(expr.function.parameters, expr.arguments, strict=True)
-            return _lowered(expr.function.body, {to.name: _lowered(e, scope) for to, e in pairs})
+            given = {to.name: _lowered(each, scope) for to, each in pairs}
+            return _strict(_lowered(expr.function.body, given), given.values())
         case p.Primitive(name="min" | "max", arguments=(p.ListOf(items=items),)):
             pick = maximum if expr.name == "max" else minimum
             return reduce(pick, (_number(each, scope) for each in items))
         case p.Primitive():
             return call(expr.name, *(_number(each, scope) for each in expr.arguments))
         case p.Several():
-            values = (_lowered(each, scope) for each in expr.items)
-            return tuple(
-                x for each in values for x in (each if isinstance(each, tuple) else [each])
-            )
+            return tuple(_flat(_lowered(each, scope) for each in expr.items))
         case p.Item():
             several = _lowered(expr.target, scope)
             assert isinstance(several, tuple)
-            return several[expr.position]
+            return _strict(several[expr.position], several)
     raise TypeError(f"no formula for {type(expr).__name__}")
+
+
+def _strict(result: _Value, operands: Collection[_Value]) -> _Value:
+    """The result, with no value where an operand has none, even one that it does not read.
+
+    The language evaluates every operand, so a proof takes them all to have values.
+    """
+    if isinstance(result, tuple):
+        return tuple(_strict(each, operands) for each in result)
+    for each in _flat(operands):
+        result = each * 0 + result if each.is_partial else result
+    return result
+
+
+def _flat(values: Iterable[_Value]) -> Iterator[Formula]:
+    for each in values:
+        yield from _flat(each) if isinstance(each, tuple) else [each]
 
 
 def _either(truth: Formula, a: _Value, b: _Value) -> _Value:
