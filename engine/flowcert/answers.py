@@ -1,15 +1,16 @@
 """What every job's result can do. Each is one of the engine's results, with this added."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
+from os import PathLike
 from pathlib import Path
 from textwrap import shorten
 from typing import Any, Self, TypeVar
 
-from flowcert.calls import CURRENT, Call, evidence_now
+from flowcert.calls import CURRENT, Call, evidence_now, page_path, refuse_losing
 from flowcert_engine.evidence import Evidence, as_comments
 from flowcert_engine.reports.advice import in_words_of, respelt
-from flowcert_engine.reports.model import Json, Report, Tone
+from flowcert_engine.reports.model import Json, Report, Section, Tone
 from flowcert_engine.reports.terminal import as_json, as_text
 from flowcert_engine.typography import printable
 from flowcert_language.errors import InputError
@@ -64,6 +65,26 @@ class Answer:
         """What the command prints with `--json`."""
         return as_json(self.report()) | {"evidence": self.evidence and self.evidence.to_json()}
 
+    def question(self) -> Sequence[str | Section]:
+        """What was asked, where the result knows more of that than its evidence tells."""
+        return ()
+
+    def to_html(self) -> str:
+        """A page for an auditor, which needs no other file."""
+        from flowcert.pages import page
+
+        if self.call is None:
+            raise InputError("This is a part of a result. Make the report of the whole.")
+        report = self.report(detailed=True)
+        if self.call.evidence.command.startswith("flowcert."):
+            report = in_words_of(keyword, report)
+        return page(self.call, self.question(), report)
+
+    def save_report(self, path: str | PathLike[str]) -> None:
+        """Write what `--report` writes."""
+        refuse_losing(page_path(Path(path)), self.call.read if self.call else ())
+        write_atomically(Path(path), self.to_html().encode())
+
     def __bool__(self) -> bool:
         return self.report().tone is Tone.GOOD
 
@@ -78,6 +99,11 @@ class Answer:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        from flowcert_engine.reports.html import as_cell
+
+        return as_cell(in_words_of(keyword, self.report(detailed=True)))
 
 
 class JobError(InputError):

@@ -65,6 +65,17 @@ def constants_of(settings: Settings) -> Constants:
     return dict(settings) if isinstance(settings, Mapping) else parse_settings(texts(settings))
 
 
+def shared_out(settings: Settings, certifiers: Sequence[CertifierLike]) -> list[Settings]:
+    """Each certifier takes the constants that it has. A text, from an editor, takes them all."""
+    if not (constants := constants_of(settings)):
+        return [()] * len(certifiers)
+    from flowcert_language.checker.analysis import share_out
+
+    if any(isinstance(each, CertifierText) for each in certifiers):
+        return [constants if isinstance(each, CertifierText) else () for each in certifiers]
+    return [*share_out(constants, [certifier_path(str(each)) for each in certifiers])]
+
+
 def load_certifier(certifier: CertifierLike, settings: Settings = ()) -> "Certifier":
     from flowcert_engine import certifier as loading
 

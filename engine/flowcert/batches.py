@@ -26,7 +26,13 @@ from flowcert_engine.batch import radius as radii
 from flowcert_engine.batch.samples import DataSet
 from flowcert_engine.data.amounts import Vary, amount, number, numbers
 from flowcert_engine.network.source import ModelLike, as_model
-from flowcert_engine.reports.batches import instances_report, radii_report, robustness_report
+from flowcert_engine.reports.batches import (
+    detailed_robustness,
+    instances_report,
+    radii_report,
+    robustness_question,
+    robustness_report,
+)
 from flowcert_engine.reports.model import Report
 from flowcert_language.errors import InputError
 from flowcert_language.library import DEFAULT_CERTIFIER
@@ -41,14 +47,18 @@ class Robustness(Answer, robustness.Robustness):
     epsilon: Fraction
     required: Fraction | None = None
 
+    def question(self) -> list[str]:
+        return [robustness_question(self, self.epsilon)]
+
     def report(self, detailed: bool = False) -> Report:
-        return robustness_report(self, self.epsilon, self.required)
+        report = robustness_report(self, self.epsilon, self.required)
+        return detailed_robustness(self, report) if detailed else report
 
 
 @dataclass(frozen=True, repr=False)
 class Radii(Answer, radii.Radii):
     def report(self, detailed: bool = False) -> Report:
-        return radii_report(self)
+        return radii_report(self, detailed)
 
     def __bool__(self) -> bool:
         """Every sample has a radius."""

@@ -33,48 +33,64 @@ TEXTS = ("post", "where", "vary", "monotone", "ignore", "label_column", "head", 
 OWN_OPENINGS = (SIGNATURE.encode(), b"; A precondition for: ")
 
 CURRENT: ContextVar["Call | None"] = ContextVar("call", default=None)
-_COMMAND: ContextVar[tuple[str, Sequence[Path]]] = ContextVar("command", default=("", ()))
+_INVOCATION: ContextVar[tuple[str, Path | None]] = ContextVar("invocation", default=("", None))
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
+    """`read` are the files that it opens, and `page` is where to save its HTML report."""
+
     job: str
     arguments: Mapping[str, Any] = field(repr=False)
     read: tuple[Path, ...]
     evidence: Evidence
+    page: Path | None = None
 
 
 @contextmanager
-def invoked_as(command: str, outputs: Sequence[Path] = ()) -> Iterator[None]:
-    """For a front end: the command that repeats a job, and the files that it adds to the job's."""
-    token = _COMMAND.set((command, outputs))
+def invoked_as(command: str, page: Path | None = None) -> Iterator[None]:
+    """For a front end: the command that repeats a job, and where to save its report."""
+    token = _INVOCATION.set((command, page))
     try:
         yield
     finally:
-        _COMMAND.reset(token)
+        _INVOCATION.reset(token)
 
 
 def begin(job: str, arguments: Mapping[str, Any], given: Iterable[str]) -> Call:
     """Before the work, and not after it, refuse an output that would cost the user a file."""
     arguments = {name: value for name, value in arguments.items() if not callable(value)}
-    command, added = _COMMAND.get()
+    command, page = _INVOCATION.get()
+    page = None if CURRENT.get() else page
     inputs, read, options = list[Fingerprint](), list[Path](), {}
     for role, value in arguments.items():
         if role in OUTPUTS + OUTPUT_FOLDERS:
             continue
-        found = [pair for each in _items(value) for pair in _inputs(role, each)]
+        found = fingerprints(role, value)
         inputs += (fingerprint for fingerprint, _ in found)
         read += (path.absolute() for _, paths in found for path in paths)
         if not found:
             options[role] = _plain(value)
     outputs = [Path(x) for role in OUTPUTS for x in _items(arguments.get(role)) if x is not None]
-    for number, output in enumerate(outputs := [*outputs, *added]):
+    for number, output in enumerate(outputs := outputs + ([page_path(page)] if page else [])):
         refuse_losing(output, read)
         if os.path.realpath(output) in map(os.path.realpath, outputs[:number]):
             raise InputError(f"{output} is named for two outputs. Give each its own file.")
     shown = (f"{name}={_written(name, arguments[name])}" for name in given if name in arguments)
     command = command or f"flowcert.{job}({', '.join(shown)})"
-    return Call(job, arguments, tuple(read), Evidence(_version(), command, tuple(inputs), options))
+    evidence = Evidence(_version(), command, tuple(inputs), options)
+    return Call(job, arguments, tuple(read), evidence, page)
+
+
+def fingerprints(role: str, value: Any) -> list[tuple[Fingerprint, list[Path]]]:
+    """Each input that an argument stands for, with the files that reading it opens."""
+    return [pair for each in _items(value) for pair in _inputs(role, each)]
+
+
+def page_path(path: Path) -> Path:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report is a web page. End {path} in .html.")
+    return path
 
 
 def evidence_now() -> dict[str, Any] | None:
@@ -106,7 +122,6 @@ def _items(value: Any) -> Sequence[Any]:
 
 
 def _inputs(role: str, value: Any) -> Iterator[tuple[Fingerprint, list[Path]]]:
-    """Each input that a value stands for, with the files that reading it opens."""
     if role in CERTIFIERS:
         yield from _certifiers(value)
     elif role in MODELS and value is not None:

@@ -5,6 +5,7 @@ The engine is imported only where the work is done, so a process that just waits
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -33,9 +34,11 @@ from flowcert.limits import Progress, Step, cut_short, seconds_left, silent, wit
 from flowcert_engine.batch.competition import result_text
 from flowcert_engine.data.terms import Statement, Terms
 from flowcert_engine.network.source import Model, ModelLike, as_model
+from flowcert_engine.properties.outline import Outline, outline
 from flowcert_engine.properties.property import Property, Tensor
 from flowcert_engine.reports.bounds import bounds_report, detailed_bounds
-from flowcert_engine.reports.model import Json, Report
+from flowcert_engine.reports.model import Json, Report, Section
+from flowcert_engine.reports.questions import property_question
 from flowcert_engine.reports.verdicts import detailed_verdict, verdict_report
 from flowcert_engine.search import results
 from flowcert_engine.search.results import SLOW_STEP, Verdict
@@ -69,12 +72,16 @@ class Result(Answer, results.Result):
     tensors: tuple[Tensor, ...] = ()
     bounds: OutputBounds | None = None
     statement: Statement | None = None
+    outline: Outline | None = None
 
     @property
     def named_counterexample(self) -> dict[str, object] | None:
         """Its inputs by name, where the question was asked in names."""
         found = self.counterexample
         return self.statement.named_inputs(found.input) if found and self.statement else None
+
+    def question(self) -> Sequence[str | Section]:
+        return [*property_question(self.outline, self.statement)]
 
     def report(self, detailed: bool = False, previous: "Result | None" = None) -> Report:
         if not detailed:
@@ -258,6 +265,7 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
         input_shape=network.input_shape,
         tensors=property.tensors,
         statement=statement,
+        outline=outline(property),
         written=(question.saved,) if question.saved else (),
     )
     # After a time-out in the first pass, another pass would take as long again.

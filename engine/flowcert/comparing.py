@@ -11,10 +11,10 @@ from flowcert.arguments import (
     CertifierText,
     File,
     Settings,
-    constants_of,
     load_certifier,
     placing_faults,
     positive_seconds,
+    shared_out,
 )
 from flowcert.batches import results_path
 from flowcert.jobs import job
@@ -28,7 +28,6 @@ from flowcert_engine.properties.vnnlib import load_property
 from flowcert_engine.reports.comparisons import comparison_report, standings_report
 from flowcert_engine.reports.model import Report
 from flowcert_language.errors import InputError
-from flowcert_language.library import certifier_path
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,7 +72,7 @@ def compare(
     if plot:
         picture_format(Path(plot))
     loaded, entries = load_property(Path(property)), list[CertifierPass]()
-    for certifier, settings in zip(certifiers, _shared_out(set, certifiers), strict=True):
+    for certifier, settings in zip(certifiers, shared_out(set, certifiers), strict=True):
         name = _name(certifier)
         progress(Step(name, len(entries) / len(certifiers)))
         with placing_faults(certifier):
@@ -114,7 +113,7 @@ def compare_instances(
         raise InputError(f"{path} is where the results are kept. Choose another path.")
     loaded = []
     for name, certifier, settings in zip(
-        names, certifiers, _shared_out(set, certifiers), strict=True
+        names, certifiers, shared_out(set, certifiers), strict=True
     ):
         with placing_faults(certifier):
             loaded.append(replace(load_certifier(certifier, settings), name=name))
@@ -135,14 +134,3 @@ def compare_instances(
 
 def _name(certifier: CertifierLike) -> str:
     return certifier.name if isinstance(certifier, CertifierText) else os.fspath(certifier)
-
-
-def _shared_out(settings: Settings, certifiers: Sequence[CertifierLike]) -> list[Settings]:
-    """Each certifier takes the constants that it has. A text, from an editor, takes them all."""
-    if not (constants := constants_of(settings)):
-        return [()] * len(certifiers)
-    from flowcert_language.checker.analysis import share_out
-
-    if any(isinstance(each, CertifierText) for each in certifiers):
-        return [constants if isinstance(each, CertifierText) else () for each in certifiers]
-    return [*share_out(constants, [certifier_path(_name(each)) for each in certifiers])]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
-from flowcert.answers import Answer, JobError
+from flowcert.answers import Answer, JobError, with_files
 from flowcert.arguments import CertifierLike, placing_faults, starts_with_certifier
 from flowcert.calls import CURRENT, MODELS, Call, begin
 from flowcert.conforming import conformed
@@ -76,7 +76,10 @@ def _within(call: Call, work: Callable[..., Any], bound: inspect.BoundArguments)
         with placing_faults(certifier) if certifier else nullcontext():
             found = work(*bound.args, **bound.kwargs)
     except (Overrun, WorkerTimeout):
-        raise OutOfTime(time.monotonic() - start) from None
+        raise OutOfTime(time.monotonic() - start, call) from None
     finally:
         CURRENT.reset(token)
-    return replace(found, call=call) if isinstance(found, Answer) else found
+    if not isinstance(found, Answer):
+        return found
+    found = replace(found, call=call)
+    return with_files(found, [(call.page, lambda: found.to_html().encode())] if call.page else ())

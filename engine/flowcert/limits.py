@@ -46,9 +46,9 @@ Progress = Callable[[Step], None]
 class OutOfTime(TimeoutError):
     """A job whose result has no verdict was stopped before it had anything to show."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, call: Any = None) -> None:
         super().__init__(seconds)
-        self.seconds = seconds
+        self.seconds, self.call = seconds, call
 
     def __str__(self) -> str:
         return SLOW_STEP

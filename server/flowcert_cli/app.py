@@ -3,14 +3,18 @@
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from importlib import import_module
-from typing import Annotated, NoReturn
+from inspect import Parameter, Signature, signature
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from flowcert.answers import wording_of
 from flowcert.calls import invoked_as
 from flowcert.reports import WIDTH, Status, inert, wrapped
+from flowcert_cli.arguments import ReportOption
 from flowcert_cli.streams import guard_streams
 from flowcert_cli.terminal import finish
 from flowcert_cli.usage import PlainCommand
@@ -61,15 +65,32 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": WIDTH},
     )
     for name in COMMANDS:
-        app.command(name, cls=PlainCommand)(import_module(f"flowcert_cli.commands.{name}").command)
+        command = import_module(f"flowcert_cli.commands.{name}").command
+        app.command(name, cls=PlainCommand)(_invoked(command))
     return app
+
+
+def _invoked(command: Callable[..., None]) -> Callable[..., None]:
+    """The evidence gets the command line, and whatever takes `--json` takes `--report` too."""
+
+    def run(report: Path | None = None, **options: Any) -> None:
+        with invoked_as(shlex.join(["flowcert", *sys.argv[1:]]), report):
+            command(**options)
+
+    parameters = [*signature(command).parameters.values()]
+    if any(each.name == "as_json" for each in parameters):
+        parameters.append(
+            Parameter("report", Parameter.KEYWORD_ONLY, default=None, annotation=ReportOption)
+        )
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    vars(run)["__signature__"], run.__doc__ = Signature(parameters), command.__doc__
+    return run
 
 
 def main() -> None:
     guard_streams()
     try:
-        with invoked_as(shlex.join(["flowcert", *sys.argv[1:]])):
-            build_app()()
+        build_app()()
     except InputError as error:
         _fail(wording_of(error), Status.BAD_INPUT)
     except ProgramError as error:

@@ -43,3 +43,7 @@ SetOption = Annotated[
         "--set", metavar="NAME=VALUE", help="Change a certifier's constant. Repeat for more."
     ),
 ]
+ReportOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE.html", help="Write one page: question, answer and evidence."),
+]

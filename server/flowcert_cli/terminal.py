@@ -24,7 +24,11 @@ def run(job: Callable[[Progress], Answer], as_json: bool) -> NoReturn:
         with progress_bar() as progress:
             answer = job(progress)
     except OutOfTime as error:
-        answer = flowcert.Result(flowcert.Verdict.TIMEOUT, error.seconds, str(error))
+        answer = flowcert.Result(
+            flowcert.Verdict.TIMEOUT, error.seconds, str(error), call=error.call
+        )
+        if error.call.page:
+            answer.save_report(error.call.page)
     except JobError as error:
         if error.answer is not None:
             show(error.answer, as_json)
@@ -39,9 +43,13 @@ def remark(text: str) -> None:
 def show(answer: Answer, as_json: bool) -> Status:
     report = answer.report()
     print(json.dumps(answer.to_json(), allow_nan=False) if as_json else as_text(report), flush=True)
+    name_files(answer)
+    return report.status
+
+
+def name_files(answer: Answer) -> None:
     for path in answer.written:
         remark(f"Wrote {path}")
-    return report.status
 
 
 @contextmanager

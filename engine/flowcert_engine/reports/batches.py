@@ -12,12 +12,13 @@ from flowcert_engine.batch.journal import ERROR
 from flowcert_engine.batch.radius import Radii, Radius
 from flowcert_engine.batch.robustness import Robustness, SampleResult
 from flowcert_engine.batch.samples import Reading
-from flowcert_engine.reports.model import Json, Report, Status, Table, Tone
+from flowcert_engine.reports.model import Bar, Chart, Json, Report, Status, Table, Tone
 from flowcert_engine.reports.tables import notes_on_table, table_data
 from flowcert_engine.reports.terminal import shortened
 
 NAME_WIDTH = 28
 MOST_MOVED = 4
+RADIUS_STEPS = 10
 
 
 def robustness_report(found: Robustness, epsilon: Fraction, required: Fraction | None) -> Report:
@@ -54,6 +55,27 @@ def robustness_report(found: Robustness, epsilon: Fraction, required: Fraction |
         status=Status.UNDECIDED if found.doubt else status,
         data=lambda: _robustness_data(found, epsilon) | {"required": _float(required)},
     )
+
+
+def robustness_question(found: Robustness, epsilon: Fraction) -> str:
+    reading = found.reading
+    moves = _moves(reading) or f"every input by up to {float(epsilon):g}"
+    kept = "output" if reading.tolerance else "class"
+    return (
+        f"For which of {len(found.samples):,} samples does the model keep its {kept}, however "
+        f"one varies {moves}{_manner(reading)}?"
+    )
+
+
+def detailed_robustness(found: Robustness, report: Report) -> Report:
+    """A page is read from the top, so the summary comes before the samples."""
+    tones = {"holds": Tone.GOOD, "violated": Tone.BAD}
+    bars = tuple(
+        Bar(outcome, (0, count), f"{count} of {len(found.samples)}", tones.get(outcome, Tone.OPEN))
+        for outcome, count in Counter(each.outcome for each in found.samples).most_common()
+    )
+    samples, *summary = report.sections
+    return replace(report, sections=(*summary, Chart("Verdicts", "", bars), samples))
 
 
 def _samples(found: Robustness) -> Table:
@@ -114,7 +136,7 @@ def _reading_data(reading: Reading) -> Json:
     return asked | table_data(reading.columns, reading.categories)
 
 
-def radii_report(found: Radii) -> Report:
+def radii_report(found: Radii, detailed: bool = False) -> Report:
     told = Report("No radius is certified", Tone.OPEN, data=lambda: _radii_data(found))
     if found.doubt:
         return replace(told, paragraphs=(found.doubt,), status=Status.UNDECIDED)
@@ -140,9 +162,18 @@ def radii_report(found: Radii) -> Report:
     median = f"{_decimal(found.median)} ({found.seconds:.1f} s)"
     summary = f"Median certified radius{unit}{_manner(reading)}: {median}"
     table = _table("Samples", header, rows, ">>>><")
+    sections = (_certified_shares(found), table) if detailed else (table,)
     return replace(
-        told, title="Certified radii", paragraphs=(*_notes(reading), summary), sections=(table,)
+        told, title="Certified radii", paragraphs=(*_notes(reading), summary), sections=sections
     )
+
+
+def _certified_shares(found: Radii) -> Chart:
+    radii = sorted(each.certified for each in found.samples if each.certified)
+    steps = dict.fromkeys(radii[:: -(-len(radii) // RADIUS_STEPS) or 1])
+    shares = {step: sum(each >= step for each in radii) / len(found.samples) for step in steps}
+    bars = tuple(Bar(_decimal(step), (0, share), f"{share:.1%}") for step, share in shares.items())
+    return Chart("Certified share", "Of the samples, at each radius.", bars)
 
 
 def instances_report(found: InstanceResults, results: Path) -> Report:

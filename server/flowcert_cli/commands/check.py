@@ -12,7 +12,7 @@ from flowcert_cli.arguments import (
     JsonOption,
     SetOption,
 )
-from flowcert_cli.terminal import finish, remark, show
+from flowcert_cli.terminal import finish, name_files, remark, show
 
 
 def command(
@@ -73,4 +73,5 @@ def command(
         finish(show(checks, as_json))
     if summary := as_text(report := replace(checks.report(), sections=())):
         print(summary)
+    name_files(checks)
     finish(report.status)
