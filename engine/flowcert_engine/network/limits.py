@@ -9,6 +9,8 @@ MODEL_BYTES = 1024 * MEGABYTE  # Unpacked, with its external data.
 NODES = 50_000
 TENSOR_ENTRIES = 2**25  # In one tensor that the graph computes.
 TOTAL_ENTRIES = 2**28  # In all of them together.
+STEPS = 512  # Of all recurrent layers together.
+UNROLLED_WEIGHTS = 2**26  # Their weights, counted once for each step.
 
 
 class Unsupported(Exception):
@@ -24,7 +26,7 @@ class Budget:
     """Counts the entries of the tensors that an import makes."""
 
     def __init__(self) -> None:
-        self._spent = 0
+        self._spent = self._steps = self._unrolled = 0
 
     def reserve(self, shape: Iterable[int]) -> None:
         sizes = [int(size) for size in shape]
@@ -38,6 +40,19 @@ class Budget:
                 "Check its shapes, or use a smaller model."
             )
         self.spend(entries)
+
+    def unroll(self, steps: int, weights: int) -> None:
+        self._steps += steps
+        self._unrolled += steps * weights
+        for count, limit, what in (
+            (self._steps, STEPS, "steps"),
+            (self._unrolled, UNROLLED_WEIGHTS, "weights"),
+        ):
+            if count > limit:
+                raise Unsupported(
+                    f"Unrolled, the recurrent layers have {count:,} {what}, past the limit of "
+                    f"{limit:,}. Export the model for a shorter sequence."
+                )
 
     def spend(self, entries: int) -> None:
         self._spent += entries

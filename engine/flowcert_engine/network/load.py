@@ -15,15 +15,18 @@ from flowcert_engine.network.graph import Input, Network
 from flowcert_engine.network.heads import is_sigmoid
 from flowcert_engine.network.importer import (
     arithmetic,
+    attention,
     categories,
     constants,
     convolutions,
     elementwise,
     indexing,
     moves,
+    norms,
     pools,
     products,
     quantisers,
+    recurrent,
     reductions,
     resize,
     sklearn,
@@ -169,6 +172,7 @@ class _Import:
         if reads_whole := not self.whole.isdisjoint(proto.input):
             categories.check_reader(node)
         node.left_out = next((self.softmaxed[x] for x in proto.input if x in self.softmaxed), None)
+        softmax.lift_mask(node)
         results = handler(node)
         if node.unread:
             raise Unsupported(

@@ -14,6 +14,7 @@ from flowcert_engine.data.columns import Columns
 from flowcert_engine.data.schema import Schema
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.graph import Network
+from flowcert_engine.network.heads import on_scores
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.path import require_piecewise_linear
 from flowcert_engine.numerics.rationals import Fractions, to_fractions
@@ -26,12 +27,13 @@ from flowcert_engine.preconditions.precondition import Precondition
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.signs import SignRegion
 from flowcert_engine.properties.boxes import outer_bounds
+from flowcert_engine.properties.classes import vocabulary_of
 from flowcert_engine.properties.condition import Condition, conjunction
-from flowcert_engine.properties.fit import check_fits, check_rows
+from flowcert_engine.properties.fit import check_sizes
 from flowcert_engine.properties.property import Box, Property, Region
+from flowcert_engine.properties.scores import condition_on_scores
 from flowcert_engine.properties.typed import parse_condition
 from flowcert_engine.properties.vnnlib import load_property
-from flowcert_engine.properties.vocabulary import Vocabulary
 from flowcert_engine.typography import printable
 from flowcert_language.errors import InputError
 
@@ -45,6 +47,7 @@ class Problem:
 
     Where the user gave numbers that floats only approach, `written` is the test input itself, and
     `stated_box` is the box that `box` encloses. `columns` tells how a table was read.
+    The network and the postcondition end at the scores, if a Softmax or Sigmoid is `left_out`.
     """
 
     network: Network
@@ -55,10 +58,13 @@ class Problem:
     written: Fractions | None = None
     stated_box: Box | None = None
     columns: Columns | None = None
+    left_out: str | None = None
 
     def precondition(self, regions: Iterable[Polytope | SignRegion]) -> Precondition:
         shape, outputs = self.network.input_shape, self.network.output_size
-        return Precondition(tuple(regions), self.postcondition, self.names, shape, outputs)
+        clauses = tuple(tuple(row.stated for row in each) for each in self.postcondition.clauses)
+        stated = replace(self.postcondition, clauses=clauses)
+        return Precondition(tuple(regions), stated, self.names, shape, outputs)
 
     def required_input(self) -> Floats:
         if self.input is None:
@@ -90,7 +96,8 @@ def load_problem(
     With no `post`, it is the safe side of `within` if that speaks of outputs, or else the winner.
     """
     network = model if isinstance(model, Network) else load_network(Path(model))
-    require_piecewise_linear(network)
+    scores = on_scores(network)
+    require_piecewise_linear(scores)
     schema = Schema.of(network, names)
     named, x, written, columns = names_for(schema.names, network.input_size), None, None, None
     if test_input is not None:
@@ -101,8 +108,7 @@ def load_problem(
     safe, stated_box = None, None
     if within is not None:
         stated = load_property(within)
-        # Its conditions on outputs may go unused, so a Softmax is checked with the postcondition.
-        check_fits(stated, replace(network, softmax=False))
+        check_sizes(stated, network)
         region = _region_at(stated, x, within)
         safe, stated_box = safe_side(stated, region, printable(within.name)), region.box
     if epsilon is not None:
@@ -113,8 +119,9 @@ def load_problem(
     has_outputs = safe and any(row.outputs for row in safe.rows)
     texts = [post] if isinstance(post, str) else post or ["safe" if has_outputs else "winner"]
     postcondition = conjunction([_postcondition(text, network, named, x, safe) for text in texts])
-    check_rows(postcondition.rows, network)
-    return Problem(network, x, postcondition, box, named, written, stated_box, columns)
+    postcondition = condition_on_scores(postcondition, network)
+    final = next((x.final.value for x in network.heads if x not in scores.heads), None)
+    return Problem(scores, x, postcondition, box, named, written, stated_box, columns, final)
 
 
 def _only_input(points: Floats, given: object) -> Floats:
@@ -170,6 +177,4 @@ def _postcondition(
             raise InputError("The winning class is that of a test input. Give --input, or --post.")
         with np.errstate(over="ignore", invalid="ignore"):
             return winning_class(network, evaluate(network, x[None]))
-    classes = tuple(map(str, range(network.output_size))) if network.output_size > 1 else ()
-    words = Vocabulary(names, ("",) * network.output_size, classes, network.softmax)
-    return parse_condition(text, words, "postcondition")
+    return parse_condition(text, vocabulary_of(network, names), "postcondition")

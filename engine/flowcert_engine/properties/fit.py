@@ -9,6 +9,12 @@ from flowcert_language.errors import InputError
 
 
 def check_fits(property: Property, network: Network) -> None:
+    """For a job that takes the network's outputs as they are, without any final Softmax."""
+    check_sizes(property, network)
+    check_rows((row for each in property.regions for case in each.cases for row in case), network)
+
+
+def check_sizes(property: Property, network: Network) -> None:
     for kind, declared, actual in (
         ("input", property.input_size, network.input_size),
         ("output", property.output_size, network.output_size),
@@ -20,7 +26,6 @@ def check_fits(property: Property, network: Network) -> None:
             )
     _check_layout("input", property.input_tensors, network.input_tensors or [network.input_shape])
     _check_layout("output", property.output_tensors, network.output_tensors)
-    check_rows((row for each in property.regions for case in each.cases for row in case), network)
 
 
 def _check_layout(kind: str, *sides: Sequence[tuple[int, ...]]) -> None:

@@ -3,7 +3,7 @@
 Numbers are exact, since a decimal such as 0.1 is not a float.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -18,16 +18,31 @@ class Row:
     outputs: Mapping[int, Fraction]
     bound: Fraction
     strict: bool = False
+    origin: "Origin | None" = field(default=None, kw_only=True)
+
+    @property
+    def stated(self) -> "Row":
+        """On the model's own outputs, where this row is on the scores before them."""
+        return self.origin.row if self.origin else self
 
     def __invert__(self) -> "Row":
         inputs, outputs = ({k: -c for k, c in side.items()} for side in (self.inputs, self.outputs))
-        return Row(inputs, outputs, -self.bound, not self.strict)
+        origin = self.origin and Origin(~self.origin.row)
+        return Row(inputs, outputs, -self.bound, not self.strict, origin=origin)
 
     def is_met(self, x: Values, y: Values) -> bool:
         """Decided exactly."""
         sides = ((self.inputs, x), (self.outputs, y))
         total = sum(c * Fraction(values[k]) for terms, values in sides for k, c in terms.items())
         return total < self.bound if self.strict else total <= self.bound
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The row that another stands for. `excess` turns a margin of that other into one of this."""
+
+    row: Row
+    excess: Callable[[float], float] = float
 
 
 @dataclass(frozen=True, eq=False)

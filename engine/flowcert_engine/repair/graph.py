@@ -14,12 +14,13 @@ from flowcert_engine.network.importer.model_file import ModelFile
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.source import Model, ModelBytes
 from flowcert_engine.repair.dense import DenseLayer, DenseModel
+from flowcert_engine.repair.outputs import dense_part
 from flowcert_language.errors import InputError
 
 PRODUCTS = ("Gemm", "MatMul")
 RESHAPES = ("Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 PREPROCESSING = (*RESHAPES, "Add", "Sub", "Mul", "Div", "Transpose", "Scaler")
-SOFTMAXES = ("Softmax", "LogSoftmax")
+FINALS = ("Softmax", "LogSoftmax", "Sigmoid")
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class DenseGraph:
         live = {each.name for each in graph.input} - self._tensors.keys()
         start = self._walk(live)
         self.original = DenseModel(self._prefix(start), self._layers())
-        self._check_against(network)
+        self._check_against(dense_part(network))
 
     def saved(self, model: DenseModel) -> tuple[ModelBytes, DenseModel]:
         """The graph with the model's weights, and those weights as rounded to its type."""
@@ -88,12 +89,12 @@ class DenseGraph:
 
     def _walk(self, live: set[str]) -> str:
         """Collect the layers, and return the name of the tensor that enters the first."""
-        start = ""
-        for node in self._model.graph.node:
+        start, nodes = "", list(self._model.graph.node)
+        for position, node in enumerate(nodes):
             entering = [name for name in node.input if name in live]
-            if not entering or node.op_type == "Shape":
+            if not entering or node.op_type in ("Shape", "ArgMax"):
                 continue
-            if node.op_type in SOFTMAXES:
+            if node.op_type in FINALS and all(x.op_type not in PRODUCTS for x in nodes[position:]):
                 break
             if len(entering) > 1:
                 raise self._refusal(node, "it joins two branches")

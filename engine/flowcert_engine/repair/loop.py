@@ -13,6 +13,7 @@ from flowcert_engine.network.load import load_network
 from flowcert_engine.repair.demands import Conflict
 from flowcert_engine.repair.fitting import Fitter
 from flowcert_engine.repair.graph import DenseGraph
+from flowcert_engine.repair.outputs import dense_part
 from flowcert_engine.repair.requirement import Requirement
 from flowcert_engine.repair.results import RepairVerdict
 from flowcert_engine.repair.violations import attacked_points, with_path_vertices
@@ -50,7 +51,7 @@ class Loop:
 
     def run(self) -> tuple[RepairVerdict, str]:
         while time.monotonic() < self.deadline:
-            network = load_network(self.candidate)
+            network = dense_part(load_network(self.candidate))
             if not self._is_broken(network) and (ending := self._certify(network)):
                 return ending
             self.rounds += 1
@@ -77,6 +78,8 @@ class Loop:
         """Whether it found new points. A model is left alone until it is really unsafe."""
         before = len(self._points)
         for requirement in requirements:
+            if requirement.is_stronger and not requirement.violated:
+                continue
             margin = requirement.margin / 2 if requirement.violated else 0
             found = attacked_points(network, requirement, margin, self.rng)
             if len(found):
@@ -111,7 +114,7 @@ class Loop:
         report(0)
         left = self.deadline - time.monotonic()
         return verifier.decide(
-            requirement.property,
+            requirement.stated,
             timeout=max(left * self._proof_share if requirement.violated else left, 1e-3),
             progress=report,
             witnesses=WITNESSES,

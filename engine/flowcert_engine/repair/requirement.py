@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
+from flowcert_engine.network.graph import Network
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.property import Property, Region, Row
 from flowcert_engine.repair.behaviour import sample
 from flowcert_engine.repair.dense import DenseModel
+from flowcert_engine.repair.outputs import on_dense_part
 
 # Margins, as a share of how far the outputs typically are from an unsafe case.
 FIRST_MARGINS, LARGEST_MARGIN = (0.01, 0.08), 10
@@ -57,13 +59,20 @@ class Case:
 class Requirement:
     """The repair aims to stay `margin` away from each unsafe case, which makes the proof short.
 
-    `latest` holds the worst input of each round that had any, the last round first.
+    `latest` holds the worst input of each round that had any, the last round first. `property` is
+    the `stated` one on the dense layers' outputs, where it may have to be stronger.
     """
 
     def __init__(
-        self, path: Path, property: Property, model: DenseModel, rng: np.random.Generator
+        self,
+        path: Path,
+        stated: Property,
+        network: Network,
+        model: DenseModel,
+        rng: np.random.Generator,
     ) -> None:
-        self.path, self.property = path, property
+        property, self.is_stronger = on_dense_part(stated, network)
+        self.path, self.stated, self.property = path, stated, property
         self.latest: Floats = np.empty((0, property.input_size))
         self.cases = [
             _case(property, region, rows) for region in property.regions for rows in region.cases

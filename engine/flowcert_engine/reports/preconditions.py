@@ -165,7 +165,8 @@ def _derivation(result: Derivation) -> Report:
         (f"Y_{j} = {linear_sum(row[:-1], names, row[-1])}", "")
         for j, row in enumerate(result.function)
     )
-    title = "On this path the network is" + (", before its Softmax" * problem.network.softmax)
+    before = f", before its {problem.left_out}" if problem.left_out else ""
+    title = f"On this path the network is{before}"
     sections.append(_section(title, function, len(result.function)))
     if result.extent is Extent.FULL and (polygon := corners(result.region)):
         points = ((f"({_simple(a)}, {_simple(b)})", "") for a, b in polygon)

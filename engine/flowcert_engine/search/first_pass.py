@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.search.bounding import batch_size, bound
 from flowcert_engine.search.boxes import Boxes, join
-from flowcert_engine.search.goal import Goal
+from flowcert_engine.search.goal import Goal, binding_rows
 from flowcert_engine.search.results import Margin
 from flowcert_engine.search.wording import describe_case
 
@@ -33,8 +34,19 @@ def first_pass(analyzer: Analyzer, goal: Goal, deadline: float | None) -> FirstP
     return FirstPass(join(parts), tuple(margins), reason)
 
 
+def _stated_excess(goal: Goal, regions: Indices, outputs: Floats) -> Floats:
+    """In the units of the rows as they were stated, such as probabilities."""
+    excess = goal.excess(regions, outputs)
+    for box, region in enumerate(regions):
+        if any(row.origin for case in goal.regions[region].cases for row in case):
+            rows = (row for case in binding_rows(goal.regions[region]) for row in case)
+            for k, row in enumerate(rows):
+                excess[box, k] = row.origin.excess(excess[box, k]) if row.origin else excess[box, k]
+    return excess
+
+
 def _margins(goal: Goal, boxes: Boxes) -> Iterator[Margin]:
-    lower, upper = (goal.by_case(goal.excess(boxes.regions, end)) for end in boxes.outputs)
+    lower, upper = (goal.by_case(_stated_excess(goal, boxes.regions, end)) for end in boxes.outputs)
     for box, region in enumerate(boxes.regions):
         for case, rows in enumerate(goal.regions[region].cases):
             ends = float(lower[box, case]), float(upper[box, case])

@@ -76,7 +76,7 @@ def goals_of(property: Property) -> tuple[Goal, ...]:
     groups: dict[tuple[Pattern, Ball | None], dict[int, Region]] = {}
     for number, region in enumerate(property.regions):
         if region.cases and not is_empty(region):
-            cases = _binding_rows(region)
+            cases = binding_rows(region)
             pattern = tuple(tuple(left_side(row) for row in case) for case in cases)
             groups.setdefault((pattern, region.box.ball), {})[number] = region
     return tuple(_goal(*key, regions) for key, regions in groups.items())
@@ -98,7 +98,7 @@ def left_side(row: Row) -> LeftSide:
     return inputs, outputs
 
 
-def _binding_rows(region: Region) -> list[list[Row]]:
+def binding_rows(region: Region) -> list[list[Row]]:
     """Each case, without the rows that cut no more than a face off the box.
 
     That only adds to the unsafe set. A case with no row is met everywhere, as 0 <= 0 is.
@@ -118,7 +118,7 @@ def _goal(pattern: Pattern, ball: Ball | None, regions: dict[int, Region]) -> Go
     columns = [places.setdefault(side, len(places)) for case in pattern for side in case]
     boxes = np.array([outer_bounds(region.box) for region in regions.values()])
     limits = [
-        [largest_below(row.bound, row.strict) for case in _binding_rows(r) for row in case]
+        [largest_below(row.bound, row.strict) for case in binding_rows(r) for row in case]
         for r in regions.values()
     ]
     return Goal(

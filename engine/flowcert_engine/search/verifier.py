@@ -10,8 +10,9 @@ from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.network.source import Model
-from flowcert_engine.properties.fit import check_fits
+from flowcert_engine.properties.fit import check_sizes
 from flowcert_engine.properties.property import Property
+from flowcert_engine.properties.scores import Extras, restated
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.search import reasons
 from flowcert_engine.search.analyzers import Analyzers
@@ -43,7 +44,7 @@ class Verifier:
     ) -> None:
         self.certifier, self.network = certifier, network
         self._run, self._proofs = run, proofs
-        self._analyzers = Analyzers(certifier, network)
+        self._analyzers: dict[Extras | None, Analyzers] = {None: Analyzers(certifier, network)}
 
     @classmethod
     def for_model(cls, certifier: Certifier, model: Model, proofs: Proofs | None = None) -> Self:
@@ -53,8 +54,7 @@ class Verifier:
 
     def prove(self, property: Property, prover: Prover) -> None:
         """Proves the rules that a property needs ahead of `decide`, with a prover that is warm."""
-        check_fits(property, self.network)
-        self._doubt(goals_of(property), prover)
+        self._doubt(*self._posed(property), prover)
 
     def decide(
         self,
@@ -74,16 +74,15 @@ class Verifier:
         """
         start = time.monotonic()
         deadline = None if timeout is None else start + timeout
-        check_fits(property, self.network)
-        goals = goals_of(property)
+        analyzers, goals = self._posed(property)
         try:
-            unproved = self._doubt(goals)
-            passes = [first_pass(self._analyzers.of(g).analyzer, g, deadline) for g in goals]
+            unproved = self._doubt(analyzers, goals)
+            passes = [first_pass(analyzers.of(g).analyzer, g, deadline) for g in goals]
         except TimeoutError:
             return Result(Verdict.TIMEOUT, time.monotonic() - start, EARLY_TIMEOUT)
         # An unproved certifier rules nothing out, so the attack aims at every case.
         roots = [Boxes.of_regions(g) for g in goals] if unproved else [p.open for p in passes]
-        search = Search(self._analyzers, goals, roots, self._run, witnesses, deadline)
+        search = Search(analyzers, goals, roots, self._run, witnesses, deadline)
         stopped = None
         try:
             if split and not unproved:
@@ -113,8 +112,18 @@ class Verifier:
             boxes=search.bounded,
         )
 
-    def _doubt(self, goals: Sequence[Goal], prover: Prover | None = None) -> str | None:
-        rules = {rule for goal in goals for rule in self._analyzers.of(goal).analyzer.rules}
+    def _posed(self, property: Property) -> tuple[Analyzers, tuple[Goal, ...]]:
+        """On the scores, where the model ends in probabilities."""
+        check_sizes(property, self.network)
+        property, extras = restated(property, self.network)
+        if extras and extras not in self._analyzers:
+            self._analyzers[extras] = Analyzers(self.certifier, extras.network(self.network))
+        return self._analyzers[extras], goals_of(property)
+
+    def _doubt(
+        self, analyzers: Analyzers, goals: Sequence[Goal], prover: Prover | None = None
+    ) -> str | None:
+        rules = {rule for goal in goals for rule in analyzers.of(goal).analyzer.rules}
         rules = rules or set(Analyzer(self.certifier, self.network).rules)
         in_order = sorted(rules, key=lambda rule: (rule.transformer, rule.operator.name))
         self._proofs = prove_certifier(self.certifier, in_order, self._proofs, prover)

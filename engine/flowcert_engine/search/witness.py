@@ -41,7 +41,7 @@ def confirm(run: Run, network: Network, region: Region, point: Floats) -> Counte
         with np.errstate(over="ignore"):
             nearest = np.array(x, float).astype(network.input_dtype).tolist()
         y = outputs(tuple(nearest)) if np.isfinite(nearest).all() else np.array([np.nan])
-        if not (np.isfinite(y).all() and all(row.is_met(x, y.tolist()) for row in case)):
+        if not (np.isfinite(y).all() and all(row.stated.is_met(x, y.tolist()) for row in case)):
             continue
         if x == nearest or _is_really_met(network, case, x):
             return Counterexample(tuple(map(float, x)), tuple(y.tolist()), describe_case(case))

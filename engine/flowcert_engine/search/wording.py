@@ -11,6 +11,7 @@ SHOWN = 4
 
 def describe_case(rows: Sequence[Row]) -> str:
     """Such as "Y_0 <= Y_1 and X_0 > 0.5". The rows on outputs come first, and long ones are cut."""
+    rows = [row.stated for row in rows]
     stated = [row for row in rows if row.outputs] + [r for r in rows if r.inputs and not r.outputs]
     parts = [_describe_row(row) for row in stated[:SHOWN]]
     if len(stated) > SHOWN:
