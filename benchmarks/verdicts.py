@@ -1,4 +1,4 @@
-"""Verdicts and times on VNN-COMP 2021, against the competition's table.
+"""Verdicts and times on a folder of VNN-COMP instances, against the competition's table.
 
 Each instance is one cold `flowcert certify`, so start-up and loading are in its time.
 """
@@ -17,6 +17,8 @@ from pathlib import Path
 SETTLED = ("holds", "violated")
 ACAS_XU_SECONDS = 285
 MNIST_SETTLED = 35
+# For the table of 2024, whose instances have no time limits of their own.
+SECONDS_2024, SETTLED_2024 = 30, 80
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,13 @@ class Run:
 
 
 def run_instance(folder: Path, row: dict[str, str], certifier: str, cap: float) -> Run:
-    limit = min(float(row["timeout"]), cap)
+    limit = min(float(row.get("timeout", SECONDS_2024)), cap)
     command = [str(Path(sys.executable).with_name("flowcert")), "certify", certifier]
     command += [row["onnx"], row["vnnlib"], "--timeout", str(limit), "--json"]
     start = time.perf_counter()
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     seconds = time.perf_counter() - start
-    verdict = json.loads(done.stdout)["verdict"] if done.stdout else "error"
+    verdict = json.loads(done.stdout or "{}").get("verdict", "error")
     print(
         f"{verdict:<9}{seconds:7.2f} s  {Path(row['onnx']).stem} {Path(row['vnnlib']).stem}",
         done.stderr.strip(),
@@ -53,14 +55,16 @@ def benchmark_of(row: dict[str, str]) -> str:
 
 
 def print_table(runs: list[Run]) -> None:
-    row = "{:<16}{:>10}{:>7}{:>10}{:>11}{:>9}{:>11}".format
-    print(row("benchmark", "instances", "holds", "violated", "unsettled", "seconds", "slowest"))
-    for name in dict.fromkeys(run.benchmark for run in runs):
-        times = [run.seconds for run in runs if run.benchmark == name]
-        counts = Counter(run.verdict for run in runs if run.benchmark == name)
-        settled = [counts[verdict] for verdict in SETTLED]
-        rest = len(times) - sum(settled)
-        print(row(name, len(times), *settled, rest, f"{sum(times):.1f}", f"{max(times):.1f}"))
+    """Each verdict's count stands beside that of the instances known to have it."""
+    row = "{:<16}{:>10}{:>9}{:>12}{:>12}{:>9}{:>9}".format
+    print(row("benchmark", "instances", "settled", *SETTLED, "seconds", "slowest"))
+    groups = {run.benchmark: [x for x in runs if x.benchmark == run.benchmark] for run in runs}
+    for name, group in (groups | {"all": runs}).items():
+        times = [run.seconds for run in group]
+        found, known = Counter(x.verdict for x in group), Counter(x.expected for x in group)
+        counts = [f"{found[verdict]} of {known[verdict]}" for verdict in SETTLED]
+        settled = sum(found[verdict] for verdict in SETTLED)
+        print(row(name, len(group), settled, *counts, f"{sum(times):.1f}", f"{max(times):.1f}"))
 
 
 def targets(runs: list[Run], sizes: Counter[str]) -> dict[str, bool]:
@@ -71,15 +75,22 @@ def targets(runs: list[Run], sizes: Counter[str]) -> dict[str, bool]:
         "each time limit is kept to within a second": all(r.seconds <= r.limit + 1 for r in runs),
     }
     acas, mnist = ([r for r in runs if r.benchmark == name] for name in ("acasxu", "mnistfc"))
-    if len(acas) == sizes["acasxu"]:
+    if acas and len(acas) == sizes["acasxu"]:
         met[f"all of ACAS Xu settled in {ACAS_XU_SECONDS} s"] = (
             all(run.verdict in SETTLED for run in acas)
             and sum(run.seconds for run in acas) <= ACAS_XU_SECONDS
         )
-    if len(mnist) == sizes["mnistfc"]:
+    if mnist and len(mnist) == sizes["mnistfc"]:
         met[f"{MNIST_SETTLED} of mnistfc settled, with every violated one"] = (
             all(run.verdict == "violated" for run in mnist if run.expected == "violated")
             and sum(run.verdict in SETTLED for run in mnist) >= MNIST_SETTLED
+        )
+    if "vit" in sizes and len(runs) == sizes.total():
+        settled = Counter(run.benchmark for run in runs if run.verdict in SETTLED)
+        met[f"{SETTLED_2024} settled"] = settled.total() >= SETTLED_2024
+        met["one settled in each family but lsnc"] = set(sizes) - set(settled) <= {"lsnc"}
+        met["all of collins_rul_cnn and dist_shift settled"] = all(
+            settled[name] == sizes[name] for name in ("collins_rul_cnn", "dist_shift")
         )
     return met
 
@@ -91,11 +102,18 @@ def parse_slice(text: str) -> slice:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmarks", nargs="*", help="such as acasxu or mnistfc (default: all)")
-    parser.add_argument("--certifier", default="twoslope", help="a bundled name or a full path")
+    parser.add_argument("--certifier", default="tuned", help="a bundled name or a full path")
     parser.add_argument("--slice", type=parse_slice, default=slice(None), help="such as ::10")
     parser.add_argument("--cap", type=float, default=float("inf"), help="most seconds an instance")
+    parser.add_argument(
+        "--folder",
+        type=Path,
+        default=os.environ.get("FLOWCERT_BENCHMARKS"),
+        help="with verdicts.csv (default: FLOWCERT_BENCHMARKS)",
+    )
     options = parser.parse_args()
-    folder = Path(os.environ["FLOWCERT_BENCHMARKS"])
+    if (folder := options.folder) is None:
+        parser.error("name the instances with --folder or FLOWCERT_BENCHMARKS")
     with (folder / "verdicts.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     sizes = Counter(map(benchmark_of, rows))
@@ -106,6 +124,8 @@ def main() -> None:
     print_table(runs)
     for target, is_met in targets(runs, sizes).items():
         print(f"{'met' if is_met else 'NOT MET'}: {target}")
+    if wrong := sum(run.contradicts for run in runs):
+        sys.exit(f"{wrong} of the verdicts contradict the table")
 
 
 if __name__ == "__main__":

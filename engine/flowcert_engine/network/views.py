@@ -55,6 +55,12 @@ class View:
         """The entries at these positions of the flattened tensor."""
         return self.rearranged(lambda index: index.ravel()[positions])
 
+    def take_or_zero(self, positions: Indices) -> "View":
+        """As `take`, with zero where a position is -1."""
+        index = np.where(positions >= 0, self.index.ravel()[positions], -1)
+        taken = replace(self.take(positions), index=index)
+        return replace(taken, shift=taken._fitted(self.flat_shift().take(positions)))
+
     def broadcast(self, shape: tuple[int, ...]) -> "View":
         return self if shape == self.shape else self.rearranged(lambda x: np.broadcast_to(x, shape))
 
