@@ -244,12 +244,13 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
             else start_loading(os.fspath(certifier), prover, constants_of(question.settings))
         )
         from flowcert_engine.network.load import load_network
+        from flowcert_engine.network.replay import Runner
         from flowcert_engine.search.bounds import output_bounds
-        from flowcert_engine.search.verifier import Verifier, runner
+        from flowcert_engine.search.verifier import Verifier
 
         network = load_network(model, lambda: ready().declared)
         property, statement = _stated(question, network)
-        verifier = Verifier(ready(), network, runner(model))
+        verifier = Verifier(ready(), network, Runner(model))
         verifier.prove(property, prover)
     progress(Step("Bounding"))
     found = verifier.decide(

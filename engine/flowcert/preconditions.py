@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -211,16 +211,16 @@ def verify_path(
     progress: Progress = silent,
 ) -> Verification:
     """Whether every input of the box that takes the test input's path meets the postcondition."""
-    from flowcert_engine.network.replay import Replay
+    from flowcert_engine.network.replay import Runner
     from flowcert_engine.preconditions.paths.verify import verify_path
 
     progress(Step("Following the path"))
-    replay, start = cache(lambda: Replay(as_model(model))), time.monotonic()
+    run, start = Runner(as_model(model)), time.monotonic()
     with time_limit(timeout) as left:
         problem = _problem(model, input, post, within, epsilon, names)
         shown = derivation_steps(problem, exact) if steps else ()
         try:
-            found = verify_path(problem, lambda x: replay().run(x), exact=exact, timeout=left())
+            found = verify_path(problem, run, exact=exact, timeout=left())
         except Overrun:
             found = results.Verification(problem, Verdict.TIMEOUT, None, time.monotonic() - start)
     return Verification.of(found, steps=shown)

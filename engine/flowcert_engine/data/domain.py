@@ -15,7 +15,7 @@ from flowcert_engine.network.graph import Network
 from flowcert_engine.network.signature import Final
 from flowcert_engine.properties.classes import heads_of, vocabulary_of
 from flowcert_engine.properties.condition import Clauses, Condition, conjunction
-from flowcert_engine.properties.fit import check_sizes
+from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.implied import has_no_input
 from flowcert_engine.properties.narrowing import Part, narrowed
 from flowcert_engine.properties.property import Box, Property, Region
@@ -146,7 +146,7 @@ def property_on(domain: Domain, post: Condition | None, network: Network) -> Pro
 
 def _starts(terms: Terms, network: Network, table: Table | None) -> list[tuple[Part, Clauses]]:
     if terms.property is not None:
-        check_sizes(stated := load_property(terms.property), network)
+        check_fits(stated := load_property(terms.property), network)
         return [(Part.of(region.box), region.cases) for region in stated.regions]
     if table is None:
         values = encoded_categories(network).items()

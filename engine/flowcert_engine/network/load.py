@@ -49,7 +49,7 @@ from flowcert_language.errors import InputError
 # A later family takes over an operator from an earlier one.
 FAMILIES = (
     *(arithmetic, constants, convolutions, indexing, moves, pools, products, reductions, resize),
-    *(elementwise, quantisers, sklearn, softmax, categories),
+    *(elementwise, quantisers, attention, norms, recurrent, sklearn, softmax, categories),
 )
 HANDLERS: Mapping[str, Handler] = MappingProxyType(
     {name: handler for family in FAMILIES for name, handler in family.HANDLERS.items()}

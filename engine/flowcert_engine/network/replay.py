@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,23 @@ from flowcert_language.errors import InputError
 ONNXRUNTIME, REFERENCE = "onnxruntime", "the ONNX reference evaluator"
 
 Session = Callable[[dict[str, NDArray[Any]]], list[Any]]
+
+
+class Runner:
+    """A `Replay` that starts only if there is a suspect to confirm."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runner, (self._model,)
+
+    @cached_property
+    def replay(self) -> "Replay":
+        return Replay(self._model)
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.replay.run(x)
 
 
 class Replay:

@@ -30,7 +30,10 @@ def odds(builder: Builder, z: View, wanted: Mask, live: Mask) -> View:
     mutual = wanted.ravel()[rivals]
     parts = []
     # Two wanted entries share one difference d: one takes exp(d), and the other exp(-d).
-    for pairs, both in ((counted & ~mutual, False), (counted & mutual & (rivals > own[:, None]), True)):
+    for pairs, both in (
+        (counted & ~mutual, False),
+        (counted & mutual & (rivals > own[:, None]), True),
+    ):
         if pairs.any():
             first, second = own[np.nonzero(pairs)[0]], rivals[pairs]
             d = builder.add([z.take(second), -z.take(first)])

@@ -29,7 +29,7 @@ from flowcert_engine.preconditions.regions.signs import SignRegion
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.classes import vocabulary_of
 from flowcert_engine.properties.condition import Condition, conjunction
-from flowcert_engine.properties.fit import check_sizes
+from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.property import Box, Property, Region
 from flowcert_engine.properties.scores import condition_on_scores
 from flowcert_engine.properties.typed import parse_condition
@@ -108,7 +108,7 @@ def load_problem(
     safe, stated_box = None, None
     if within is not None:
         stated = load_property(within)
-        check_sizes(stated, network)
+        check_fits(stated, network)
         region = _region_at(stated, x, within)
         safe, stated_box = safe_side(stated, region, printable(within.name)), region.box
     if epsilon is not None:

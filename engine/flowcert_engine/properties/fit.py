@@ -1,20 +1,14 @@
 """Whether a property can be asked of a network."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from flowcert_engine.network.graph import Network
-from flowcert_engine.properties.property import Property, Row
+from flowcert_engine.properties.property import Property
 from flowcert_language.errors import InputError
 
 
 def check_fits(property: Property, network: Network) -> None:
-    """For a job that takes the network's outputs as they are, without any final Softmax."""
-    check_sizes(property, network)
-    check_rows((row for each in property.regions for case in each.cases for row in case), network)
-
-
-def check_sizes(property: Property, network: Network) -> None:
     for kind, declared, actual in (
         ("input", property.input_size, network.input_size),
         ("output", property.output_size, network.output_size),
@@ -43,20 +37,3 @@ def _check_layout(kind: str, *sides: Sequence[tuple[int, ...]]) -> None:
 
 def _same_order(a: list[int], b: list[int]) -> bool:
     return a == b or (min(len(a), len(b)) <= 1 and math.prod(a) == math.prod(b))
-
-
-def check_rows(rows: Iterable[Row], network: Network) -> None:
-    """A Softmax keeps the order of the outputs and nothing else about them."""
-    if network.softmax and not all(_only_compares(row, network) for row in rows):
-        raise InputError(
-            "The model ends in a Softmax, so a property may only compare one output with another, "
-            "as in Y_0 <= Y_1. Export the model without the Softmax to bound its scores."
-        )
-
-
-def _only_compares(row: Row, network: Network) -> bool:
-    spans = [h.outputs for h in network.heads if h.is_softmax] or [range(network.output_size)]
-    touched = [span for span in spans if any(j in span for j in row.outputs)]
-    opposed = len(row.outputs) == 2 and sum(row.outputs.values()) == 0
-    compares = opposed and not row.inputs and row.bound == 0
-    return all(compares and all(j in span for j in row.outputs) for span in touched)

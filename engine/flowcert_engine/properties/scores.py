@@ -130,7 +130,7 @@ class _Heads:
         if compares:
             return replace(row, origin=Origin(row))
         if self.is_threshold(row):
-            return _whatever_probability(row, *row.outputs.values(), row.bound)
+            return _whatever_probability(row, row.outputs[min(row.outputs)], row.bound)
         return self._ratio(row, head)
 
     def _one_sigmoid(self, row: Row, head: Head) -> tuple[Terms, Fraction, Fraction] | None:
@@ -191,11 +191,12 @@ class _Heads:
 
 
 def _whatever_probability(row: Row, c: Fraction, bound: Fraction) -> Row | None:
-    """For c p <= bound, if that is decided by 0 < p < 1 alone: as 0 <= bound - c p at its best."""
-    if min(c, 0) < bound < max(c, 0):
+    """For c p <= bound, if that is decided by 0 < p < 1 alone. It is then a row of no variable."""
+    least, most = sorted((c, Fraction(0)))
+    if least < bound < most:
         return None
-    is_true = bound >= max(c, 0)
-    slack = Fraction(bound - (max if is_true else min)(c, 0))
+    is_true = bound >= most
+    slack = bound - (most if is_true else least)
     return Row({}, {}, slack, row.strict if c == 0 else not is_true, origin=Origin(row))
 
 

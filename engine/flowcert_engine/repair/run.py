@@ -12,7 +12,7 @@ from flowcert_engine.data.schema import Schema
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.source import Model
-from flowcert_engine.properties.fit import check_sizes
+from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.property import Box, Property
 from flowcert_engine.properties.vnnlib import load_property
 from flowcert_engine.repair import behaviour
@@ -82,7 +82,7 @@ def repair(
 def _load_for(network: Network, path: Path) -> Property:
     property = load_property(path)
     try:
-        check_sizes(property, network)
+        check_fits(property, network)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return property

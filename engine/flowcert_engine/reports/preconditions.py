@@ -302,7 +302,7 @@ def _verification(result: Verification) -> Report:
         typed = result.problem.network.input_dtype
         x, y = (listed(each, lambda v: str(typed(v))) for each in (witness.input, witness.output))
         lines = (x, "input"), (y, "output")
-        title = "Counterexample, confirmed in onnxruntime"
+        title = f"Counterexample, confirmed in {witness.runtime}"
         sections.append(Statements(title, (*lines, (witness.condition, "what goes wrong"))))
     notes = (f"Postcondition: {result.problem.postcondition.text}.", meaning[result.verdict])
     return _report(result.verdict.value, notes, sections, STANDINGS[result.verdict][2])

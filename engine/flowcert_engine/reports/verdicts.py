@@ -43,7 +43,7 @@ def verdict_report(result: Result, stated: Statement | None = None) -> Report:
         inputs, outputs = _named(found, stated)
         most = MOST_NAMED if stated else SHOWN_VALUES
         values = (*_values(inputs, most), *_values(outputs, most))
-        sections.append(Statements("Counterexample, confirmed by onnxruntime:", values))
+        sections.append(Statements(f"Counterexample, confirmed by {found.runtime}:", values))
     return Report(
         title,
         tone,
@@ -147,7 +147,7 @@ def _witness(
 
     from flowcert_engine.preconditions.plot import as_image
 
-    note = f"On this input, onnxruntime gives `{witness.condition}`."
+    note = f"On this input, {witness.runtime} gives `{witness.condition}`."
     inputs, outputs = _named(witness, stated)
     image = as_image(np.array(witness.input), input_shape)
     if image is None:

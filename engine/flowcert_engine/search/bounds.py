@@ -9,7 +9,7 @@ from flowcert_engine.arrays import Floats
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.graph import Input, Network
 from flowcert_engine.properties.boxes import outer_bounds
-from flowcert_engine.properties.fit import check_sizes
+from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.property import Property
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.bounds import Bounds
@@ -23,7 +23,7 @@ from flowcert_language.errors import InputError
 
 def output_bounds(certifier: Certifier, network: Network, property: Property) -> OutputBounds:
     """An unproved certifier runs too. Over several boxes, the layers' figures are averages."""
-    check_sizes(property, network)
+    check_fits(property, network)
     boxes = np.array([outer_bounds(each.box) for each in property.regions if not is_empty(each)])
     if not len(boxes):
         raise InputError("The property allows no input at all. Check its input ranges.")

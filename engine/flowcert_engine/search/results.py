@@ -18,12 +18,13 @@ class Verdict(Enum):
 class Counterexample:
     """An input of the model's own type inside the region, and the model's outputs there.
 
-    `condition` is the unsafe case that they meet, such as "Y_1 >= Y_7".
+    `condition` is the unsafe case that they meet, such as "Y_1 >= Y_7". `runtime` ran the model.
     """
 
     input: tuple[float, ...]
     output: tuple[float, ...]
     condition: str
+    runtime: str = "onnxruntime"
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Self
 
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
-from flowcert_engine.network.replay import Replay
+from flowcert_engine.network.replay import Runner
 from flowcert_engine.network.source import Model
-from flowcert_engine.properties.fit import check_sizes
+from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.property import Property
 from flowcert_engine.properties.scores import Extras, restated
 from flowcert_engine.runtime.analyzer import Analyzer
@@ -25,12 +24,6 @@ from flowcert_engine.search.search import Search
 from flowcert_engine.search.witness import Run
 from flowcert_language.soundness.service import Prover
 from flowcert_language.workers import WorkerCrashed
-
-
-def runner(model: Model) -> Run:
-    """Runs a model in onnxruntime, which starts only if there is a suspect to confirm."""
-    replay = cache(lambda: Replay(model))
-    return lambda x: replay().run(x)
 
 
 class Verifier:
@@ -49,7 +42,7 @@ class Verifier:
     @classmethod
     def for_model(cls, certifier: Certifier, model: Model, proofs: Proofs | None = None) -> Self:
         return cls(
-            certifier, load_network(model, lambda: certifier.declared), runner(model), proofs
+            certifier, load_network(model, lambda: certifier.declared), Runner(model), proofs
         )
 
     def prove(self, property: Property, prover: Prover) -> None:
@@ -114,7 +107,7 @@ class Verifier:
 
     def _posed(self, property: Property) -> tuple[Analyzers, tuple[Goal, ...]]:
         """On the scores, where the model ends in probabilities."""
-        check_sizes(property, self.network)
+        check_fits(property, self.network)
         property, extras = restated(property, self.network)
         if extras and extras not in self._analyzers:
             self._analyzers[extras] = Analyzers(self.certifier, extras.network(self.network))

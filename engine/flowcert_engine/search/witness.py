@@ -6,6 +6,7 @@ point: the model is run on its nearest floats, and the real network must be unsa
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 
@@ -15,6 +16,7 @@ from flowcert_engine.arrays import Floats
 from flowcert_engine.certifier import load_certifier
 from flowcert_engine.network.exact import Irrational, exact_evaluate
 from flowcert_engine.network.graph import Network
+from flowcert_engine.network.replay import Runner
 from flowcert_engine.network.signature import Label
 from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.numerics.rationals import floats_above, floats_below, solve_equations
@@ -44,7 +46,8 @@ def confirm(run: Run, network: Network, region: Region, point: Floats) -> Counte
         if not (np.isfinite(y).all() and all(row.stated.is_met(x, y.tolist()) for row in case)):
             continue
         if x == nearest or _is_really_met(network, case, x):
-            return Counterexample(tuple(map(float, x)), tuple(y.tolist()), describe_case(case))
+            found = Counterexample(tuple(map(float, x)), tuple(y.tolist()), describe_case(case))
+            return replace(found, runtime=run.replay.runtime) if isinstance(run, Runner) else found
     return None
 
 

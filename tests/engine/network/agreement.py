@@ -25,13 +25,18 @@ def agrees(path, points=4, scale=2.0):
         raise NotRun(path)
     tolerance = (1e-11 if replay.dtype is np.float64 else 3e-5) * max(1, np.abs(expected).max())
     for each in (network, rewrite(network, {"Affine", "Relu", "Neuron_mult"})):
-        y = np.array(evaluate(each, x))
-        for head in network.heads:
-            if head.is_softmax:
-                p = softmax(y[:, head.outputs])
-                y[:, head.outputs] = p if head.final is Final.SOFTMAX else np.log(p)
+        y = with_softmax(network, evaluate(each, x))
         np.testing.assert_allclose(y, expected, 0, tolerance)
     return network
+
+
+def with_softmax(network, scores):
+    y = np.array(scores)
+    for head in network.heads:
+        if head.is_softmax:
+            p = softmax(y[:, head.outputs])
+            y[:, head.outputs] = p if head.final is Final.SOFTMAX else np.log(p)
+    return y
 
 
 def model_of(nodes, inputs, outputs=None, opset=17, dtype=np.float32, ir_version=8, **constants):

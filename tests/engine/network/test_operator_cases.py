@@ -13,12 +13,16 @@ from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.rewrite import rewrite
 from flowcert_language.errors import InputError
+from tests.engine.network.agreement import with_softmax
 
 MODULES = """abs add averagepool batch_normalization clip concat conv div dropout expand flatten
 gather gemm globalaveragepool globalmaxpool hardsigmoid hardswish identity leakyrelu matmul max
 maxpool mean min mul neg pad prelu reducemax reducemean reducemin reducesum relu reshape sigmoid
 slice split squeeze sub sum tanh tile transpose unsqueeze convtranspose cumsum depthtospace einsum
-gatherelements gathernd resize scatterelements scatternd spacetodepth upsample"""
+gatherelements gathernd resize scatterelements scatternd spacetodepth upsample attention
+groupnormalization gru instance_normalization layernormalization logsoftmax lpnormalization lrn lstm
+meanvariancenormalization reduce_log_sum reduce_log_sum_exp reducel1 reducel2 reducesumsquare
+rmsnormalization rnn softmax"""
 # Operators of which any operand, or all, may depend on the model's input.
 SYMMETRIC = {"Add", "Concat", "Einsum", "Gemm", "MatMul", "Max", "Mean", "Min", "Mul", "Sub", "Sum"}
 # What the docs list as refused: by a part of the case's name, a part of the message.
@@ -41,13 +45,10 @@ def cases_of(module):
 
 def is_about_floats(case):
     inputs, outputs = case.data_sets[0]
-    return (
-        all(
-            isinstance(each, np.ndarray) and each.dtype.kind == "f" and each.size
-            for each in (inputs[0], outputs[0])
-        )
-        and np.isfinite(inputs[0]).all()
-    )
+    return all(
+        isinstance(each, np.ndarray) and each.dtype.kind == "f" and each.size
+        for each in (inputs[0], outputs[0])
+    ) and all(np.isfinite(each).all() for each in (inputs[0], *outputs))
 
 
 def with_constants(case, live, path):
@@ -63,6 +64,8 @@ def with_constants(case, live, path):
 
 def choices_of_live_inputs(case):
     count = len(case.data_sets[0][0])
+    if case.model.graph.node[0].op_type == "Attention":
+        return [[0, 1, 2]]
     if case.model.graph.node[0].op_type in SYMMETRIC and count > 1:
         return [[0], [1], list(range(count))]
     return [[0], [2], [0, 2]] if case.model.graph.node[0].op_type.startswith("Scatter") else [[0]]
@@ -87,5 +90,9 @@ def test_operator_cases(module, tmp_path):
             small = network.input_size < 5000
             for each in [network, rewrite(network, {"Affine", "Relu"})] if small else [network]:
                 np.testing.assert_allclose(
-                    evaluate(each, x)[0], expected, 1e-3, 1e-5, err_msg=case.name
+                    with_softmax(network, evaluate(each, x))[0],
+                    expected,
+                    1e-3,
+                    1e-5,
+                    err_msg=case.name,
                 )

@@ -93,9 +93,9 @@ def test_the_safe_side_covers_boxes_that_overlap(tmp_path):
     assert safe.is_met([0.5, 1], [0, 5]) and not safe.is_met([1.5, 1], [0, 5])
 
 
-def test_after_a_softmax_outputs_can_only_be_compared(tmp_path):
+def test_after_a_softmax_the_postcondition_is_on_the_scores(tmp_path):
     nodes = [node("MatMul", "x w", "z"), node("Softmax", "z", "y")]
     model = write_onnx(tmp_path / "m.onnx", nodes, [1, 2], {"w": np.eye(2)})
     assert load_problem(model, "1,2").postcondition.text == "Y_1 is the largest output"
-    with pytest.raises(InputError, match="Softmax"):
-        load_problem(model, "1,2", ["Y_1 > 0.5"])
+    likelier = load_problem(model, "1,2", ["Y_1 > 0.5"]).postcondition
+    assert (likelier.is_met([], [-3, -2]), likelier.is_met([], [3, 2])) == (True, False)

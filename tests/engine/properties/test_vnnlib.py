@@ -206,16 +206,6 @@ def test_a_property_must_fit_the_model():
         check_fits(parse_property(BOXED), dense_network(0))
     with pytest.raises(InputError, match=r"shape \[2, 3\] and the model's \[1, 3, 2\]"):
         check_fits(parse_property(VERSION_2), Network(dense_network(0, (6, 1)).layers, (1, 3, 2)))
-    softmax = Network(network.layers, (1, 2), softmax=True)
-    check_fits(parse_property(BOXED + "(assert (< Y_0 Y_1)) (assert (< X_0 X_1))"), softmax)
-    for row in (
-        "(<= Y_0 0.5)",
-        "(<= Y_0 (+ Y_1 0.1))",
-        "(<= Y_0 (* 2 Y_1))",
-        "(<= Y_0 (+ Y_1 X_0))",
-    ):
-        with pytest.raises(InputError, match="Softmax"):
-            check_fits(parse_property(f"{BOXED}(assert {row})"), softmax)
 
 
 def test_declared_tensors_must_be_laid_out_as_the_models():

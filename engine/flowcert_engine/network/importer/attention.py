@@ -34,14 +34,18 @@ def attention(node: Node) -> list[Value | None]:
     stages = [product if isinstance(product, View) else constant_view(product)]
     if (cap := node.numbers("softcap", 0)).value < 0:
         raise disputed("a negative softcap", "a positive one")
-    stages.append(stages[0] if cap.equals(0) else node.builder.elementwise("Tanh", stages[0] / cap) * cap)
+    stages.append(
+        stages[0] if cap.equals(0) else node.builder.elementwise("Tanh", stages[0] / cap) * cap
+    )
     scores, live = _masked(node, stages[1])
     rows = (-1, scores.shape[3])
     weights = softmax(node.builder, scores.reshape(*rows), live.reshape(rows)).reshape(*live.shape)
     y: Value = matrix_product(node, weights, real(rearrange(value, lambda x: x[:, owners])))
     if len(node.value(0).shape) == 3:
         y = rearrange(y, lambda x: x.swapaxes(1, 2).reshape(len(x), x.shape[2], -1))
-    shown = [*stages, scores if live.all() else None, weights][node.attribute("qk_matmul_output_mode", 0)]
+    shown = [*stages, scores if live.all() else None, weights][
+        node.attribute("qk_matmul_output_mode", 0)
+    ]
     return [y, key, value, shown][: node.output_count]
 
 
@@ -67,7 +71,11 @@ def _masked(node: Node, scores: View) -> tuple[View, Mask]:
     ahead = np.arange(keys) - (np.arange(queries)[:, None] + cached)
     left, right = (node.attribute(f"{side}_window_size", -1) for side in ("left", "right"))
     right = 0 if node.attribute("is_causal", 0) else right
-    live = (np.arange(keys) < lengths) & ((right < 0) | (ahead <= right)) & ((left < 0) | (-ahead <= left))
+    live = (
+        (np.arange(keys) < lengths)
+        & ((right < 0) | (ahead <= right))
+        & ((left < 0) | (-ahead <= left))
+    )
     if node.has(3):
         mask = node.value(3)
         if isinstance(mask, View) and node.dtypes[3] != node.dtypes[0]:

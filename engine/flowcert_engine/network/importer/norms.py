@@ -53,12 +53,16 @@ def _standardised(node: Node, rows: View, inverse: Formula) -> tuple[View, View]
     return _scaled(node, rows, factor, math.ceil(16 * math.sqrt(count)) / 16), factor
 
 
-def _inverse_deviation(node: Node) -> Formula:
-    node.ignore("stash_type")
-    epsilon = node.numbers("epsilon", 1e-5)
+def _epsilon(node: Node, default: float) -> Reals:
+    epsilon = node.numbers("epsilon", default)
     if epsilon.value < 0:
         raise Unsupported("Its epsilon is negative. Export it with a positive one.")
-    return 1 / call("sqrt", SIZE + epsilon)
+    return epsilon
+
+
+def _inverse_deviation(node: Node) -> Formula:
+    node.ignore("stash_type")
+    return 1 / call("sqrt", SIZE + _epsilon(node, 1e-5))
 
 
 def _affine(node: Node, y: View, shape: Sequence[int] | None = None) -> Value:
@@ -72,7 +76,7 @@ def _affine(node: Node, y: View, shape: Sequence[int] | None = None) -> Value:
     return result
 
 
-def layer_normalization(centres: bool, node: Node) -> list[Value | None]:
+def layer_normalization(centres: bool, node: Node) -> list[Value]:
     x = node.live(0)
     axis = normal_axis(node.attribute("axis", -1), len(x.shape))
     rows, reduced = x.reshape(math.prod(x.shape[:axis]), -1), [1] * (len(x.shape) - axis)
@@ -101,11 +105,11 @@ def group_normalization(node: Node) -> Value:
 def mean_variance_normalization(node: Node) -> Value:
     x = node.live(0)
     axes = normal_axes(node.attribute("axes", [0, 2, 3]), len(x.shape))
-    if not axes:
+    if not axes and node.opset < 29:
         raise Unsupported("Its list of axes is empty. Export it with the axes named.")
-    windows = windows_along(x.shape, axes)
+    windows = windows_along(x.shape, axes or range(len(x.shape)))
     rows, _ = _centred(node, x.take(windows))
-    y, _ = _standardised(node, rows, 1 / (ROOT + reals(np.float32(1e-9))))
+    y, _ = _standardised(node, rows, 1 / (ROOT + _epsilon(node, 1e-9)))
     return scattered(y, windows, x.shape)
 
 
@@ -133,7 +137,9 @@ def local_response_normalization(node: Node) -> Value:
     node.builder.budget.reserve([*x.shape, size])
     channels = np.arange(x.shape[1])[:, None] + np.arange(size) - (size - 1) // 2
     places = np.moveaxis(np.arange(x.size).reshape(x.shape), 1, -1)
-    windows = np.where((channels >= 0) & (channels < x.shape[1]), places[..., channels % x.shape[1]], -1)
+    windows = np.where(
+        (channels >= 0) & (channels < x.shape[1]), places[..., channels % x.shape[1]], -1
+    )
     squares = node.builder.apply(X * X, x := node.builder.settle(x))
     total = window_sums(node.builder, squares, np.moveaxis(windows, -2, 1).reshape(-1, size))
     base = SIZE * (node.numbers("alpha", 1e-4) / reals(size)) + node.numbers("bias", 1)
@@ -148,7 +154,9 @@ def norm(inner: Formula | None, outer: Formula | None, node: Node) -> Value:
         raise Unsupported("It takes a norm of integers. Cast them to floats first.")
     terms = x if inner is None else node.builder.apply(inner, x)
     total = window_sums(node.builder, terms, windows.reshape(-1, windows.shape[-1]))
-    return (total if outer is None else node.builder.apply(outer, total)).reshape(*windows.shape[:-1])
+    return (total if outer is None else node.builder.apply(outer, total)).reshape(
+        *windows.shape[:-1]
+    )
 
 
 HANDLERS: Mapping[str, Handler] = MappingProxyType(

@@ -67,7 +67,9 @@ def _rnn(cell: Cell, x: Tensor, h: Tensor) -> list[Tensor]:
 def _gru(cell: Cell, x: Tensor, h: Tensor) -> list[Tensor]:
     """The variant resets after the product. (1 - z) n + z h is n + z (h - n), with one product."""
     z, r = (cell.gate(gate, 0, x, cell.recurrent(gate, h)) for gate in (0, 1))
-    kept = cell.times(r, cell.recurrent(2, h)) if cell.variant else cell.recurrent(2, cell.times(r, h))
+    kept = (
+        cell.times(r, cell.recurrent(2, h)) if cell.variant else cell.recurrent(2, cell.times(r, h))
+    )
     n = cell.gate(2, 1, x, kept)
     return [cell.total(n, cell.times(z, cell.total(h, -n)))]
 
@@ -112,7 +114,10 @@ def unrolled(kind: Kind, node: Node) -> list[Value]:
         raise Unsupported("Its sequences differ in length. Export it for one fixed length.")
     node.builder.budget.unroll(steps * len(orders), batch * kind.gates * hidden * (width + hidden))
     shape = (len(orders), batch, hidden)
-    starts = [swapped(node.value(5 + k)) if node.has(5 + k) else reals(np.zeros(shape)) for k in range(kind.states)]
+    starts = [
+        swapped(node.value(5 + k)) if node.has(5 + k) else reals(np.zeros(shape))
+        for k in range(kind.states)
+    ]
     if any(each.shape != shape for each in starts):
         raise ValueError(f"its initial state does not have the shape {list(shape)}")
     outputs, ends = [], []
@@ -125,7 +130,9 @@ def unrolled(kind: Kind, node: Node) -> list[Value]:
         outputs += seen[:: orders[way]]
         ends.append(state)
     last = (_stacked(node, [each[k] for each in ends]) for k in range(kind.states))
-    sequence = rearrange(_stacked(node, outputs), lambda y: y.reshape(len(orders), steps, batch, hidden))
+    sequence = rearrange(
+        _stacked(node, outputs), lambda y: y.reshape(len(orders), steps, batch, hidden)
+    )
     order = (2, 1, 0, 3) if batch_first else (1, 0, 2, 3)
     results = [rearrange(sequence, lambda y: y.transpose(order)), *map(swapped, last)]
     return results[: node.output_count]

@@ -19,7 +19,11 @@ from flowcert_engine.network.views import View
 def softmax_along(node: Node, x: View, axes: Sequence[int], kind: Final) -> View:
     """A final one over a whole output is left out: most properties ask only for the order."""
     masked = node.context.masks.get(node.input_names[0], np.asarray(False))
-    if node.is_final and math.prod(x.shape[axis] for axis in axes) == x.size > 1 and not masked.any():
+    if (
+        node.is_final
+        and math.prod(x.shape[axis] for axis in axes) == x.size > 1
+        and not masked.any()
+    ):
         node.left_out = kind
         return x
     windows = windows_along(x.shape, axes)
