@@ -29,6 +29,8 @@ class CertifierText:
     buffers: Mapping[Path, str] = field(default_factory=dict, hash=False)
 
 
+MOST_STEPS = 10_000
+
 File = str | os.PathLike[str]
 CertifierLike = File | CertifierText
 Number = str | float | Fraction
@@ -105,6 +107,12 @@ def placing_faults(certifier: CertifierLike) -> Iterator[None]:
             place = source.imported_name(error.span.start) or place
             place += ":{}:{}".format(*source.position(error.span.start))
         raise ProgramError(f"{place}: {error}", error.span) from None
+
+
+def steps(count: int) -> int:
+    if not 0 <= count <= MOST_STEPS:
+        raise InputError(f"--optimise takes from 0 to {MOST_STEPS} steps, not {count}.")
+    return count
 
 
 def positive_seconds(timeout: float | None) -> None:

@@ -15,6 +15,7 @@ from flowcert.arguments import (
     load_certifier,
     positive_seconds,
     source,
+    steps,
 )
 from flowcert.certifying import Result
 from flowcert.defaults import SAMPLE_SECONDS
@@ -93,6 +94,7 @@ def certify_data(
     norm: Number = "inf",
     head: str | None = None,
     single_pass: bool = False,
+    optimise: int = 0,
     timeout: float = SAMPLE_SECONDS,
     progress: Progress = silent,
 ) -> Robustness:
@@ -121,6 +123,7 @@ def certify_data(
         samples,
         distance,
         single_pass=single_pass,
+        optimise=steps(optimise),
         timeout=timeout,
         progress=shares(progress, "Samples"),
     )
@@ -176,6 +179,7 @@ def certify_instances(
     results: File | None = None,
     scheduler: str | None = None,
     single_pass: bool = False,
+    optimise: int = 0,
     timeout: float | None = None,
     progress: Progress = silent,
 ) -> InstanceResults:
@@ -187,6 +191,7 @@ def certify_instances(
         Path(instances),
         path,
         single_pass=single_pass,
+        optimise=steps(optimise),
         timeout=timeout,
         scheduler=scheduler,
         progress=shares(progress, "Instances"),

@@ -25,6 +25,7 @@ from flowcert.arguments import (
     optional_path,
     positive_seconds,
     source,
+    steps,
     texts,
 )
 from flowcert.calls import evidence_now
@@ -99,9 +100,11 @@ def bounds(
     certifier: CertifierLike = DEFAULT_CERTIFIER,
     set: Settings = (),
     layers: bool = False,
+    optimise: int = 0,
 ) -> OutputBounds:
     """Bound a model's outputs over a property's inputs, in one pass.
 
+    `optimise` gives each bound so many steps on the certifier's free parameters.
     With `layers`, the result shows each layer's figures when it is printed.
     """
     from flowcert_engine.network.load import load_network
@@ -110,7 +113,7 @@ def bounds(
 
     loaded = load_certifier(certifier, set)
     network = load_network(as_model(model), lambda: loaded.declared)
-    found = output_bounds(loaded, network, load_property(Path(property)))
+    found = output_bounds(loaded, network, load_property(Path(property)), steps(optimise))
     return OutputBounds.of(found, before_softmax=network.softmax, by_layer=layers)
 
 
@@ -129,6 +132,7 @@ def certify(
     head: str | None = None,
     save_property: File | None = None,
     single_pass: bool = False,
+    optimise: int = 0,
     with_bounds: bool = False,
     timeout: float | None = SEARCH_SECONDS,
     progress: Progress = silent,
@@ -137,6 +141,7 @@ def certify(
 
     In place of a `property` file, the ranges of the `domain` table and the conditions in `where`
     give the region, and `post` says what must hold there.
+    `optimise` gives each bound of the first pass so many steps on the free parameters.
     `with_bounds` adds the output bounds, from one more pass. The time limit covers loading.
     """
     positive_seconds(timeout)
@@ -155,7 +160,15 @@ def certify(
     if saved and saved.suffix.lower() != ".vnnlib":
         raise InputError(f"--save-property writes VNN-LIB. End {saved} in .vnnlib.")
     question = _Question(
-        certifier, as_model(model), terms, single_pass, with_bounds, saved, evidence_now(), set
+        certifier,
+        as_model(model),
+        terms,
+        single_pass,
+        with_bounds,
+        saved,
+        evidence_now(),
+        set,
+        steps(optimise),
     )
     return _decide(question, timeout, progress)
 
@@ -202,6 +215,7 @@ class _Question:
     saved: Path | None = None
     evidence: Json | None = None
     settings: Settings = ()
+    optimise: int = 0
 
 
 def _decide(question: _Question, timeout: float | None, progress: Progress) -> Result:
@@ -258,7 +272,8 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
         attack=not question.single_pass,
         split=not question.single_pass,
         timeout=seconds_left(deadline),
-        progress=lambda share: progress(Step(f"{int(100 * share)}% of the region is safe", share)),
+        progress=lambda status: progress(Step(str(status), status.decided)),
+        optimise=question.optimise,
         cores=available_cores(),
     )
     result = Result.of(
@@ -273,6 +288,6 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
     if question.with_bounds and (found.margins or found.verdict is not Verdict.TIMEOUT):
         progress(Step("Bounding the outputs", 1, so_far=result))
         with suppress(InputError):  # The property allows no input.
-            outputs = output_bounds(verifier.certifier, network, property)
+            outputs = output_bounds(verifier.certifier, network, property, question.optimise)
             return replace(result, bounds=OutputBounds.of(outputs, before_softmax=network.softmax))
     return result

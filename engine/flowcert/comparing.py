@@ -15,6 +15,7 @@ from flowcert.arguments import (
     placing_faults,
     positive_seconds,
     shared_out,
+    steps,
 )
 from flowcert.batches import results_path
 from flowcert.jobs import job
@@ -97,6 +98,7 @@ def compare_instances(
     plot: File | None = None,
     scheduler: str | None = None,
     single_pass: bool = False,
+    optimise: int = 0,
     timeout: float | None = None,
     progress: Progress = silent,
 ) -> Standings:
@@ -122,6 +124,7 @@ def compare_instances(
         Path(instances),
         path,
         single_pass=single_pass,
+        optimise=steps(optimise),
         timeout=timeout,
         scheduler=scheduler,
         progress=shares(progress, "Instances"),

@@ -34,6 +34,10 @@ def without_certifier(given: list[str], usage: str) -> tuple[str, list[str]]:
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help=MEANINGS["MODEL"])]
 PropertyArgument = Annotated[Path, typer.Argument(metavar="PROPERTY", help=MEANINGS["PROPERTY"])]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+OptimiseOption = Annotated[
+    int | None,
+    typer.Option(metavar="STEPS", help="Take so many steps on the free parameters of each bound."),
+]
 SinglePassOption = Annotated[
     bool, typer.Option("--single-pass", help="Run the certifier once: no attack, no splitting.")
 ]

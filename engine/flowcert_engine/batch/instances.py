@@ -33,6 +33,7 @@ def run_instances(
     results: Path,
     *,
     single_pass: bool = False,
+    optimise: int = 0,
     timeout: float | None = None,
     scheduler: str | None = None,
     progress: Callable[[float], None] = lambda share: None,
@@ -48,7 +49,7 @@ def run_instances(
     several = [certifiers] if isinstance(certifiers, Certifier) else certifiers
     proved = [(certifier, prove_certifier(certifier)) for certifier in several]
     tasks, entries, digest = [], {}, cache(file_digest)
-    for task in (Task(each, *pair, single_pass) for each in instances for pair in proved):
+    for task in (Task(each, *pair, single_pass, optimise) for each in instances for pair in proved):
         try:
             task = replace(task, key=key_of(task, digest))
         except InputError as error:

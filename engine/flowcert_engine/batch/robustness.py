@@ -70,6 +70,7 @@ def certify_data_set(
     epsilon: Fraction,
     *,
     single_pass: bool = False,
+    optimise: int = 0,
     timeout: float,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Robustness:
@@ -91,7 +92,7 @@ def certify_data_set(
         label, prediction = samples.label_and_prediction(number)
         if prediction != label:
             return SampleResult(number, label, prediction, None)
-        arguments = (verifier, samples.sample(number), epsilon, single_pass, timeout)
+        arguments = (verifier, samples.sample(number), epsilon, single_pass, optimise, timeout)
         try:
             start(worker, verifier)
             result = within(timeout, worker, _decide, *arguments)
@@ -105,10 +106,15 @@ def certify_data_set(
 
 
 def _decide(
-    verifier: Verifier, sample: Sample, epsilon: Fraction, single_pass: bool, timeout: float
+    verifier: Verifier,
+    sample: Sample,
+    epsilon: Fraction,
+    single_pass: bool,
+    optimise: int,
+    timeout: float,
 ) -> Result:
     search = not single_pass
     result = verifier.decide(
-        sample.robustness(epsilon), attack=search, split=search, timeout=timeout
+        sample.robustness(epsilon), attack=search, split=search, timeout=timeout, optimise=optimise
     )
     return replace(result, margins=())  # There is one for each class of each sample.

@@ -28,6 +28,7 @@ class Task:
     certifier: Certifier
     proofs: Proofs
     single_pass: bool
+    optimise: int = 0
     key: str = ""
 
     def failed(self, reason: str, seconds: float = 0.0) -> InstanceResult:
@@ -49,7 +50,7 @@ def key_of(task: Task, digest: Callable[[Path, bool], str] = file_digest) -> str
         "files": (digest(instance.model, True), digest(instance.property, False)),
         "certifier": task.certifier.digest,
         "proofs": sorted((rule, verdict.value) for rule, verdict in task.proofs.verdicts.items()),
-        "options": (instance.timeout, task.single_pass),
+        "options": (instance.timeout, task.single_pass, task.optimise),
         "version": version("flowcert"),
     }
     return hashlib.sha256(repr(question).encode()).hexdigest()
@@ -93,5 +94,7 @@ def _decide(task: Task) -> Result:
     verifier = Verifier.for_model(task.certifier, instance.model, task.proofs)
     property = load_property(instance.property)
     left = instance.timeout - (time.monotonic() - began)
-    result = verifier.decide(property, attack=search, split=search, timeout=left)
+    result = verifier.decide(
+        property, attack=search, split=search, timeout=left, optimise=task.optimise
+    )
     return replace(result, seconds=time.monotonic() - began)

@@ -180,8 +180,8 @@ class Network:
 
     @cached_property
     def whole(self) -> Mask:
-        """The inputs that take only whole numbers, as integers and categories do."""
-        return np.isin(np.arange(self.input_size), [*self.integer_inputs, *self.categories])
+        """`integer_inputs` as a mask."""
+        return np.isin(np.arange(self.input_size), self.integer_inputs)
 
     @cached_property
     def curved(self) -> list[int]:

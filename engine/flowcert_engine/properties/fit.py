@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
 
 from flowcert_engine.network.graph import Network
-from flowcert_engine.properties.property import Property
+from flowcert_engine.properties.property import Property, Region
 from flowcert_language.errors import InputError
 
 
@@ -37,3 +39,17 @@ def _check_layout(kind: str, *sides: Sequence[tuple[int, ...]]) -> None:
 
 def _same_order(a: list[int], b: list[int]) -> bool:
     return a == b or (min(len(a), len(b)) <= 1 and math.prod(a) == math.prod(b))
+
+
+def with_whole_ends(property: Property, network: Network) -> Property:
+    """The same property of this model, with each integer input's range cut to whole numbers."""
+
+    def rounded(region: Region) -> Region:
+        lower, upper = list(region.box.lower), list(region.box.upper)
+        for i in network.integer_inputs:
+            lower[i], upper[i] = Fraction(math.ceil(lower[i])), Fraction(math.floor(upper[i]))
+        return replace(region, box=replace(region.box, lower=tuple(lower), upper=tuple(upper)))
+
+    if not network.integer_inputs:
+        return property
+    return replace(property, regions=tuple(map(rounded, property.regions)))

@@ -116,7 +116,7 @@ class Loop:
         return verifier.decide(
             requirement.stated,
             timeout=max(left * self._proof_share if requirement.violated else left, 1e-3),
-            progress=report,
+            progress=lambda status: report(status.decided),
             witnesses=WITNESSES,
             cores=available_cores(),
         )

@@ -1,9 +1,11 @@
 """Output bounds, and where their precision goes."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from statistics import fmean
 
 from flowcert_engine.reports.model import Bar, Chart, Report, Table, Tone, interval, own_fields
 from flowcert_engine.reports.terminal import shortened
@@ -24,6 +26,7 @@ def bounds_report(bounds: OutputBounds, softmax: bool, layers: bool) -> Report:
     )
     paragraphs = [
         f"{status} The pass took {1000 * bounds.seconds:.1f} ms.",
+        _gain(bounds),
         "These are the scores before the model's final Softmax." * softmax,
         bounds.reason,
     ]
@@ -39,8 +42,24 @@ def bounds_report(bounds: OutputBounds, softmax: bool, layers: bool) -> Report:
 def detailed_bounds(bounds: OutputBounds, softmax: bool, previous: OutputBounds | None) -> Report:
     return replace(
         bounds_report(bounds, softmax, layers=False),
-        paragraphs=(bounds.reason,) if bounds.reason else (),
+        paragraphs=tuple(filter(None, [_gain(bounds), bounds.reason])),
         sections=(_outputs(bounds, previous, softmax), _widths(bounds, previous)),
+    )
+
+
+def _gain(bounds: OutputBounds) -> str:
+    if (gain := bounds.gain) is None:
+        return ""
+    old, new = (fmean(map(operator.sub, each.upper, each.lower)) for each in (gain, bounds))
+    change = _growth(new, old)
+    if not (change or gain.has_parameters):
+        return (
+            "There was nothing to optimise: that needs a `free` in a line that the shape puts "
+            "under or over the neuron, as in `tuned`."
+        )
+    return (
+        f"{gain.steps} steps of optimising took the mean width from {old:.{DIGITS}g} to "
+        f"{new:.{DIGITS}g}: {change or 'no'} {'than one plain pass' if change else 'gain'}."
     )
 
 

@@ -33,8 +33,12 @@ def bound(
     kept = _stable_operands(analyzer.network, boxes) if keep_stable else {}
     known = {number: Known(*ends, kept.get(number)) for number, ends in boxes.ranges.items()}
     bounds = analyzer.run(boxes.lower, boxes.upper, known or None, deadline)
+    return within_bounds(analyzer.network, goal, boxes, bounds), bounds
+
+
+def within_bounds(network: Network, goal: Goal, boxes: Boxes, bounds: Bounds) -> Boxes:
     ranges = {}
-    for number in _watched(analyzer.network):
+    for number in watched(network):
         lower, upper = bounds.layers[number].lower, bounds.layers[number].upper
         above, below = boxes.ranges.get(number, (-np.inf, np.inf))
         lower, upper = np.maximum(lower, above), np.minimum(upper, below)
@@ -43,7 +47,7 @@ def bound(
         ranges[number] = np.where(sane, lower, above), np.where(sane, upper, below)
     closed = goal.ruled_out(boxes.regions, ranges[len(bounds.layers) - 1][0])
     closed |= (bounds.empty & boxes.assumed)[:, None]
-    return replace(boxes, ranges=ranges, open=boxes.open & ~closed), bounds
+    return replace(boxes, ranges=ranges, open=boxes.open & ~closed)
 
 
 def ranges_of(boxes: Boxes, box: int) -> Ranges | None:
@@ -54,7 +58,7 @@ def ranges_of(boxes: Boxes, box: int) -> Ranges | None:
     return own if boxes.ranges and finite else None
 
 
-def _watched(network: Network) -> list[int]:
+def watched(network: Network) -> list[int]:
     """The layers whose ranges the search reads."""
     watched = {len(network.layers) - 1}
     for number, layer in enumerate(network.layers):

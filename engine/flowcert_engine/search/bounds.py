@@ -13,16 +13,23 @@ from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.property import Property
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.bounds import Bounds
+from flowcert_engine.runtime.planner import has_plans
 from flowcert_engine.search.bounding import batch_size
 from flowcert_engine.search.goal import is_empty
+from flowcert_engine.search.optimising import optimised_pass
 from flowcert_engine.search.proofs import doubt, prove_certifier
-from flowcert_engine.search.results import LayerSummary, OutputBounds
+from flowcert_engine.search.results import Gain, LayerSummary, OutputBounds
 from flowcert_engine.search.stability import unstable
 from flowcert_language.errors import InputError
 
 
-def output_bounds(certifier: Certifier, network: Network, property: Property) -> OutputBounds:
-    """An unproved certifier runs too. Over several boxes, the layers' figures are averages."""
+def output_bounds(
+    certifier: Certifier, network: Network, property: Property, steps: int = 0
+) -> OutputBounds:
+    """An unproved certifier runs too. Over several boxes, the layers' figures are averages.
+
+    With `steps`, each bound takes so many on the certifier's free parameters.
+    """
     check_fits(property, network)
     boxes = np.array([outer_bounds(each.box) for each in property.regions if not is_empty(each)])
     if not len(boxes):
@@ -34,7 +41,7 @@ def output_bounds(certifier: Certifier, network: Network, property: Property) ->
     size = batch_size(analyzer.network)
     for batch in np.split(boxes, range(size, len(boxes), size)):
         start = time.perf_counter()
-        bounds = analyzer.run(batch[:, 0], batch[:, 1])
+        bounds = optimised_pass(analyzer, batch[:, 0], batch[:, 1], steps)
         seconds += time.perf_counter() - start
         lower, upper = (
             np.minimum(lower, bounds.lower.min(0)),
@@ -42,6 +49,7 @@ def output_bounds(certifier: Certifier, network: Network, property: Property) ->
         )
         totals += _layer_totals(analyzer.network, bounds)
         unbounded = unbounded or bounds.reason
+    plain = output_bounds(certifier, network, property) if steps else None
     return OutputBounds(
         tuple(lower.tolist()),
         tuple(upper.tolist()),
@@ -49,7 +57,18 @@ def output_bounds(certifier: Certifier, network: Network, property: Property) ->
         guaranteed=not unproved,
         reason=" ".join(filter(None, [unproved, unbounded])) or None,
         layers=tuple(_summaries(analyzer.network, totals, len(boxes))),
+        gain=Gain(steps, _can_optimise(analyzer), plain.lower, plain.upper) if plain else None,
     )
+
+
+def _can_optimise(analyzer: Analyzer) -> bool:
+    flow = analyzer.certifier.compiled.flows[0]
+    used = [
+        flow.rules[rule.operator.name]
+        for rule in analyzer.rules
+        if rule.operator.name in flow.rules
+    ]
+    return has_plans(analyzer) and any(rule.parameters for rule in used)
 
 
 def _layer_totals(network: Network, bounds: Bounds) -> Floats:

@@ -7,9 +7,10 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.runtime.analyzer import Analyzer
-from flowcert_engine.search.bounding import batch_size, bound
+from flowcert_engine.search.bounding import batch_size, within_bounds
 from flowcert_engine.search.boxes import Boxes, join
 from flowcert_engine.search.goal import Goal, binding_rows
+from flowcert_engine.search.optimising import optimised_pass
 from flowcert_engine.search.results import Margin
 from flowcert_engine.search.wording import describe_case
 
@@ -23,11 +24,14 @@ class FirstPass:
     reason: str | None
 
 
-def first_pass(analyzer: Analyzer, goal: Goal, deadline: float | None) -> FirstPass:
+def first_pass(analyzer: Analyzer, goal: Goal, deadline: float | None, steps: int = 0) -> FirstPass:
+    """With so many `steps` on the free parameters of each bound."""
     roots, size = Boxes.of_regions(goal), batch_size(analyzer.network)
     parts, margins, reason = [], list[Margin](), None
     for batch in np.split(np.arange(len(roots)), range(size, len(roots), size)):
-        boxes, bounds = bound(analyzer, goal, roots.take(batch), deadline)
+        boxes = roots.take(batch)
+        bounds = optimised_pass(analyzer, boxes.lower, boxes.upper, steps, deadline)
+        boxes = within_bounds(analyzer.network, goal, boxes, bounds)
         parts.append(boxes.take(np.flatnonzero(boxes.open.any(axis=1))))
         margins += _margins(goal, boxes)
         reason = reason or bounds.reason

@@ -1,5 +1,6 @@
 """What certifying gives back. Reading it needs no numpy."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum
 
@@ -43,6 +44,20 @@ class Margin:
 
 
 @dataclass(frozen=True)
+class Status:
+    """What a search is doing, the share of the region shown safe, and the least open margin."""
+
+    activity: str
+    decided: float
+    margin: float | None
+
+    def __str__(self) -> str:
+        known = self.margin is not None and math.isfinite(self.margin)
+        margin = f", margin {self.margin:.3g}" if known else ""
+        return f"{self.activity.capitalize()}: {int(100 * self.decided)}% safe{margin}"
+
+
+@dataclass(frozen=True)
 class Result:
     """`reason` explains any verdict in plain words, and `boxes` counts those that were bounded.
 
@@ -77,6 +92,16 @@ class LayerSummary:
 
 
 @dataclass(frozen=True)
+class Gain:
+    """The bounds of a plain pass, beside those that so many steps of optimising gave."""
+
+    steps: int
+    has_parameters: bool
+    lower: tuple[float, ...]
+    upper: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class OutputBounds:
     """Bounds on each output over all of a property's inputs, and the time of the analysis alone.
 
@@ -89,3 +114,4 @@ class OutputBounds:
     guaranteed: bool
     reason: str | None
     layers: tuple[LayerSummary, ...]
+    gain: Gain | None = None

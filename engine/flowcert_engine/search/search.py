@@ -19,7 +19,7 @@ from flowcert_engine.search.goal import Goal
 from flowcert_engine.search.inputs.strategy import InputSplitting
 from flowcert_engine.search.jobs import SLICE_SECONDS, Findings, Job, OpenCases, Strategy, Workspace
 from flowcert_engine.search.neurons.strategy import Narrowing, NeuronSplitting
-from flowcert_engine.search.results import Counterexample
+from flowcert_engine.search.results import Counterexample, Status
 from flowcert_engine.search.splitting import FEW_INPUTS
 from flowcert_engine.search.witness import Run, confirm
 from flowcert_language.workers import Resident, Worker, WorkerPool
@@ -38,6 +38,7 @@ HOPELESS_SECONDS = 1000.0
 MOST_FAILURES = 256
 
 Turn = tuple[Strategy, Job]
+Progress = Callable[[Status], None]
 
 
 class Search:
@@ -61,7 +62,8 @@ class Search:
         self._cases = OpenCases(goals, roots)
         self._attack = Attacking(self._cases)
         self._inputs = InputSplitting(analyzers, goals, roots, self._cases)
-        self._neurons = NeuronSplitting(analyzers, goals, roots, self._cases)
+        self._workspace = Workspace(analyzers, goals, deadline)
+        self._neurons = NeuronSplitting(self._workspace, roots, self._cases)
         self._narrowing = Narrowing(self._neurons)
         self._start, self._enough_at = time.monotonic(), math.inf
         self._regions, self._decided = sum(len(goal.regions) for goal in goals), 0.0
@@ -84,24 +86,22 @@ class Search:
     def out_of_memory(self) -> bool:
         return self._inputs.out_of_memory
 
-    def only_attack(self) -> None:
-        workspace = Workspace(self._analyzers, self._goals, self._deadline)
-        while self._goes_on() and self._attack.rounds < ATTACKS_WITHOUT_SPLITTING:
+    def only_attack(self, rounds: int = ATTACKS_WITHOUT_SPLITTING) -> None:
+        while self._goes_on() and self._attack.rounds < rounds:
             if job := self._attack.job(1):
-                self._absorb((self._attack, job), *_do(workspace, job))
+                self._absorb((self._attack, job), *_do(self._workspace, job))
 
-    def run(self, attacks: bool, cores: int, progress: Callable[[float], None]) -> None:
+    def run(self, attacks: bool, cores: int, progress: Progress) -> None:
         """Raises TimeoutError at the deadline, and WorkerCrashed."""
-        workspace = Workspace(self._analyzers, self._goals, self._deadline)
         while self._goes_on():
             if cores > 1 and self._is_long():
                 return self._run_in_workers(attacks, cores, progress)
             if turn := self._next_turn(attacks, 1, []):
-                self._absorb(turn, *_do(workspace, turn[1]))
-            progress(self.decided)
+                self._absorb(turn, *_do(self._workspace, turn[1]))
+                progress(self._status(turn))
         return None
 
-    def _run_in_workers(self, attacks: bool, cores: int, progress: Callable[[float], None]) -> None:
+    def _run_in_workers(self, attacks: bool, cores: int, progress: Progress) -> None:
         workspace = Resident(Workspace, self._analyzers, self._goals, self._deadline)
         running: dict[Future[tuple[Findings, float]], Turn] = {}
         with WorkerPool(cores) as pool:
@@ -111,8 +111,11 @@ class Search:
                 ):
                     running[pool.submit(partial(_do_in_worker, workspace, turn[1]))] = turn
                 for future in wait(running, SLICE_SECONDS, FIRST_COMPLETED).done:
-                    self._absorb(running.pop(future), *future.result())
-                    progress(self.decided)
+                    self._absorb(turn := running.pop(future), *future.result())
+                    progress(self._status(turn))
+
+    def _status(self, turn: Turn) -> Status:
+        return Status(turn[0].activity, self.decided, self._neurons.margin or self._inputs.margin)
 
     def _is_long(self) -> bool:
         """The share decided runs ahead of the time, since the easy parts go first."""

@@ -33,7 +33,9 @@ def halve(network: Network, boxes: Boxes, weights: Floats) -> tuple[Boxes, Mask]
     The mask marks the boxes that could be cut. The halves keep their parent's ranges.
     """
     middle = boxes.lower / 2 + boxes.upper / 2
-    whole = network.whole & (boxes.upper - boxes.lower >= 1) & (np.abs(middle) < 2**51)
+    whole = network.whole & (boxes.lower < boxes.upper)
+    for end in (boxes.lower, boxes.upper) if whole.any() else ():
+        whole &= (end == end.round()) & (np.abs(end) < 2**50)
     middle = np.where(whole, np.floor(middle) + 0.5, middle)
     divisible = (boxes.lower < middle) & (middle < boxes.upper)
     halves = boxes.take(np.repeat(np.arange(len(boxes)), 2))

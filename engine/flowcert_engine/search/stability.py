@@ -7,6 +7,8 @@ from flowcert_engine.network.graph import Elementwise, Layer, Network, Pool
 from flowcert_engine.network.path import pieces_of
 from flowcert_engine.search.chords import Ranges
 
+CHOICES = frozenset({"Maxpool", "Minpool", "Neuron_max", "Neuron_min"})
+
 
 def kinks_of(layer: Layer) -> list[float]:
     """Where a one-input, piecewise-linear layer bends. Any other layer has none."""
@@ -15,8 +17,7 @@ def kinks_of(layer: Layer) -> list[float]:
 
 def chooses(layer: Layer) -> bool:
     """Whether each neuron is the largest or the least of several others."""
-    choices = ("Maxpool", "Minpool", "Neuron_max", "Neuron_min")
-    return isinstance(layer, Elementwise | Pool) and layer.operator in choices
+    return isinstance(layer, Elementwise | Pool) and layer.operator in CHOICES
 
 
 def unstable(layer: Layer, ranges: Ranges) -> Mask | None:

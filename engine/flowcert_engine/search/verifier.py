@@ -1,7 +1,7 @@
 """Deciding properties of one network with one certifier."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 from flowcert_engine.certifier import Certifier
@@ -9,7 +9,7 @@ from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.replay import Runner
 from flowcert_engine.network.source import Model
-from flowcert_engine.properties.fit import check_fits
+from flowcert_engine.properties.fit import check_fits, with_whole_ends
 from flowcert_engine.properties.property import Property
 from flowcert_engine.properties.scores import Extras, restated
 from flowcert_engine.runtime.analyzer import Analyzer
@@ -20,10 +20,13 @@ from flowcert_engine.search.first_pass import first_pass
 from flowcert_engine.search.goal import Goal, goals_of
 from flowcert_engine.search.proofs import Proofs, doubt, prove_certifier
 from flowcert_engine.search.results import EARLY_TIMEOUT, Result, Verdict
-from flowcert_engine.search.search import Search
+from flowcert_engine.search.search import Progress, Search
 from flowcert_engine.search.witness import Run
 from flowcert_language.soundness.service import Prover
 from flowcert_language.workers import WorkerCrashed
+
+# On a network with more neurons, one round of the attack is quicker than a pass, so it goes first.
+SLOW_PASS_NEURONS = 2**15
 
 
 class Verifier:
@@ -56,30 +59,39 @@ class Verifier:
         attack: bool = True,
         split: bool = True,
         timeout: float | None = None,
-        progress: Callable[[float], None] | None = None,
+        progress: Progress | None = None,
         witnesses: int = 1,
         cores: int = 1,
+        optimise: int = 0,
     ) -> Result:
         """Run the certifier once, then attack and split what is left, if asked to.
 
         It looks for up to `witnesses` counterexamples, and starts workers only with several
-        `cores`. The time-out is checked between steps.
+        `cores`. The first pass takes `optimise` steps on each bound. The time-out is checked
+        between steps.
         """
         start = time.monotonic()
         deadline = None if timeout is None else start + timeout
         analyzers, goals = self._posed(property)
         try:
             unproved = self._doubt(analyzers, goals)
-            passes = [first_pass(analyzers.of(g).analyzer, g, deadline) for g in goals]
+            whole = [Boxes.of_regions(goal) for goal in goals]
+            if attack and sum(layer.size for layer in self.network.layers) > SLOW_PASS_NEURONS:
+                early = Search(analyzers, goals, whole, self._run, witnesses, deadline)
+                early.only_attack(rounds=1)
+                if found := tuple(early.counterexamples.values()):
+                    seconds, reason = time.monotonic() - start, reasons.violated(early)
+                    return Result(Verdict.VIOLATED, seconds, reason, found, guaranteed=not unproved)
+            passes = [first_pass(analyzers.of(g).analyzer, g, deadline, optimise) for g in goals]
         except TimeoutError:
             return Result(Verdict.TIMEOUT, time.monotonic() - start, EARLY_TIMEOUT)
         # An unproved certifier rules nothing out, so the attack aims at every case.
-        roots = [Boxes.of_regions(g) for g in goals] if unproved else [p.open for p in passes]
+        roots = whole if unproved else [p.open for p in passes]
         search = Search(analyzers, goals, roots, self._run, witnesses, deadline)
         stopped = None
         try:
             if split and not unproved:
-                search.run(attack, cores, progress or (lambda share: None))
+                search.run(attack, cores, progress or (lambda status: None))
             elif attack:
                 search.only_attack()
         except (TimeoutError, WorkerCrashed) as error:
@@ -108,7 +120,7 @@ class Verifier:
     def _posed(self, property: Property) -> tuple[Analyzers, tuple[Goal, ...]]:
         """On the scores, where the model ends in probabilities."""
         check_fits(property, self.network)
-        property, extras = restated(property, self.network)
+        property, extras = restated(with_whole_ends(property, self.network), self.network)
         if extras and extras not in self._analyzers:
             self._analyzers[extras] = Analyzers(self.certifier, extras.network(self.network))
         return self._analyzers[extras], goals_of(property)
@@ -116,7 +128,7 @@ class Verifier:
     def _doubt(
         self, analyzers: Analyzers, goals: Sequence[Goal], prover: Prover | None = None
     ) -> str | None:
-        rules = {rule for goal in goals for rule in analyzers.of(goal).analyzer.rules}
+        rules = {rule for goal in goals for rule in analyzers.of(goal).rules}
         rules = rules or set(Analyzer(self.certifier, self.network).rules)
         in_order = sorted(rules, key=lambda rule: (rule.transformer, rule.operator.name))
         self._proofs = prove_certifier(self.certifier, in_order, self._proofs, prover)

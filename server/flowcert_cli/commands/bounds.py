@@ -5,7 +5,13 @@ from typing import Annotated
 import typer
 
 import flowcert
-from flowcert_cli.arguments import JsonOption, SetOption, operands, without_certifier
+from flowcert_cli.arguments import (
+    JsonOption,
+    OptimiseOption,
+    SetOption,
+    operands,
+    without_certifier,
+)
 from flowcert_cli.terminal import run
 
 
@@ -15,6 +21,7 @@ def command(
         bool,
         typer.Option("--layers", help="Show each layer's mean width, unstable neurons and time."),
     ] = False,
+    optimise: OptimiseOption = None,
     settings: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -25,7 +32,12 @@ def command(
     certifier, (model, property) = without_certifier(given, "MODEL PROPERTY")
     run(
         lambda _: flowcert.bounds(
-            model, property, certifier=certifier, set=settings or (), layers=layers
+            model,
+            property,
+            certifier=certifier,
+            set=settings or (),
+            layers=layers,
+            optimise=optimise or 0,
         ),
         as_json,
     )

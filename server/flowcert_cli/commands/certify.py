@@ -12,6 +12,7 @@ from flowcert.defaults import SAMPLE_SECONDS, SEARCH_SECONDS
 from flowcert_cli import data_options
 from flowcert_cli.arguments import (
     JsonOption,
+    OptimiseOption,
     SetOption,
     SinglePassOption,
     operands,
@@ -24,6 +25,7 @@ from flowcert_language.errors import InputError
 def command(
     given: Annotated[list[str] | None, operands("[CERTIFIER] [MODEL] [PROPERTY]")] = None,
     single_pass: SinglePassOption = False,
+    optimise: OptimiseOption = None,
     timeout: Annotated[
         float | None,
         typer.Option(
@@ -100,7 +102,11 @@ def command(
     certifier, files = without_certifier(given or [], usage)
     shared: dict[str, Any] = {"certifier": certifier, "single_pass": single_pass}
     shared |= _given(
-        {"timeout": timeout, "set": settings} | of_table | of_region | of_data | of_list
+        {"timeout": timeout, "set": settings, "optimise": optimise}
+        | of_table
+        | of_region
+        | of_data
+        | of_list
     )
     if instances:
         _refuse({"data": data} | of_table | of_region | of_data, "does not go with --instances")

@@ -7,7 +7,7 @@ import typer
 
 import flowcert
 from flowcert_cli import data_options
-from flowcert_cli.arguments import JsonOption, SetOption, SinglePassOption, operands
+from flowcert_cli.arguments import JsonOption, OptimiseOption, SetOption, SinglePassOption, operands
 from flowcert_cli.terminal import run
 from flowcert_language.errors import InputError
 
@@ -18,6 +18,7 @@ def command(
     results: data_options.ResultsOption = None,
     scheduler: data_options.SchedulerOption = None,
     single_pass: SinglePassOption = False,
+    optimise: OptimiseOption = None,
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Cap the list's time limits.")
     ] = None,
@@ -48,12 +49,13 @@ def command(
                 plot=plot,
                 scheduler=scheduler,
                 single_pass=single_pass,
+                optimise=optimise or 0,
                 timeout=timeout,
                 progress=bar,
             ),
             as_json,
         )
-    if any(each is not None for each in (results, scheduler, timeout, csv)):
+    if any(each is not None for each in (results, scheduler, timeout, csv, optimise)):
         raise InputError("An option is for a list, and there is none. Add --instances FILE.")
     if len(given) < 3:
         raise InputError("Give CERTIFIER... MODEL PROPERTY, or CERTIFIER... --instances FILE.")

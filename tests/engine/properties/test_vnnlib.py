@@ -201,7 +201,6 @@ def test_mangled_text_gives_a_property_or_a_message():
 
 
 def test_a_property_must_fit_the_model():
-    network = dense_network(0, (2, 2))
     with pytest.raises(InputError, match="2 inputs and the model has 3"):
         check_fits(parse_property(BOXED), dense_network(0))
     with pytest.raises(InputError, match=r"shape \[2, 3\] and the model's \[1, 3, 2\]"):

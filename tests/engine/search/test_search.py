@@ -67,7 +67,11 @@ def test_splitting_finds_the_exact_minimum(tmp_path, name, sizes):
     verifier = dense_verifier(tmp_path, *dense_parameters(3, sizes), name=name)
     least = least_output(verifier.network, below(sizes[0], 0).regions[0].box)
     shares = []
-    safe = verifier.decide(below(sizes[0], least, True), attack=False, progress=shares.append)
+    safe = verifier.decide(
+        below(sizes[0], least, True),
+        attack=False,
+        progress=lambda status: shares.append(status.decided),
+    )
     assert safe.verdict is Verdict.HOLDS
     assert safe.boxes > 1
     assert shares == sorted(shares)

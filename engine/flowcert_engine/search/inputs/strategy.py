@@ -55,6 +55,16 @@ class InputSplitting(Strategy):
     def out_of_memory(self) -> bool:
         return self._bytes > 2 * jobs.OPEN_BYTES
 
+    @property
+    def margin(self) -> float | None:
+        """The lowest bound on an open case, among the boxes that are next."""
+        for number, stack in self._stacks.items():
+            goal, boxes = self._goals[number], stack[-1]
+            if boxes.ranges:
+                margins = goal.by_case(goal.excess(boxes.regions, boxes.outputs[0]))
+                return float(margins[boxes.open].min(initial=0))
+        return None
+
     def remaining(self) -> float | None:
         """The seconds that it would still need at its recent rate, if it has had any.
 

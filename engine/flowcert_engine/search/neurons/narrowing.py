@@ -15,13 +15,12 @@ from flowcert_engine.network.local import operands_of
 from flowcert_engine.plan.plan import Range, Ranges
 from flowcert_engine.plan.subproblems import Subproblem
 from flowcert_engine.runtime.executors.pair import Executors
-from flowcert_engine.search.neurons.objectives import NO_CONDITIONS, Conditions, of_neurons
+from flowcert_engine.search.neurons.objectives import Conditions, of_neurons
 from flowcert_engine.search.neurons.solver import ROOT, Solver
 from flowcert_engine.search.stability import kinks_of, unstable
 
 # A bound's splits are made in at most so many rounds, several of its leaves at a time.
 ROUNDS = 16
-NEURONS_AT_ONCE = 512
 
 
 def narrowable(network: Network, conditions: Conditions) -> list[int]:
@@ -65,9 +64,7 @@ def narrow(
         executors, plan, of_neurons(layer, neurons, conditions, ranges), targets, deadline
     )
     trees: list[list[Subproblem]] = [[] for _ in targets]
-    leaves = solver.roots(
-        replace(ROOT, steps=steps) if steps != ROOT.steps else ROOT, cut=splits > 0
-    )
+    leaves = solver.roots(replace(ROOT, steps=steps), cut=splits > 0)
     rounds = min(splits, ROUNDS)
     for turn in range(rounds + 1):
         for leaf in leaves:
@@ -113,18 +110,3 @@ def with_bounds(ranges: Ranges, layer: int, neurons: Indices, ends: Range) -> Ra
     lower, upper = (end.copy() for end in ranges[layer])
     lower[neurons], upper[neurons] = ends
     return {**ranges, layer: (lower, upper)}
-
-
-def optimise(executors: Executors, ranges: Ranges, steps: int, deadline: float | None) -> Ranges:
-    """The ranges of the hidden layers and the last one, after so many steps on each bound."""
-    network, last = executors.network, len(executors.network.layers) - 1
-    for layer in (*narrowable(network, NO_CONDITIONS), last):
-        neurons = (
-            np.arange(network.output_size) if layer == last else wanted(network, ranges, layer)
-        )
-        before = ranges
-        for some in np.split(neurons, range(NEURONS_AT_ONCE, len(neurons), NEURONS_AT_ONCE)):
-            if len(some):
-                ends = narrow(executors, before, layer, some, NO_CONDITIONS, 0, deadline, steps)
-                ranges = with_bounds(ranges, layer, some, ends)
-    return ranges

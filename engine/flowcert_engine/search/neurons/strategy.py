@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,10 +13,8 @@ from flowcert_engine.network.graph import Network
 from flowcert_engine.plan.plan import Range, Ranges
 from flowcert_engine.plan.subproblems import Subproblem
 from flowcert_engine.runtime.frames import Unbounded
-from flowcert_engine.runtime.planner import has_plans
 from flowcert_engine.search import jobs
-from flowcert_engine.search.analyzers import Analyzers
-from flowcert_engine.search.bounding import ranges_of
+from flowcert_engine.search.bounding import bound, ranges_of
 from flowcert_engine.search.boxes import Boxes
 from flowcert_engine.search.goal import Goal
 from flowcert_engine.search.jobs import (
@@ -152,30 +150,33 @@ class NeuronSplitting(Strategy):
 
     activity = "splitting neurons"
 
-    def __init__(
-        self, analyzers: Analyzers, goals: Sequence[Goal], roots: Sequence[Boxes], cases: OpenCases
-    ) -> None:
+    def __init__(self, workspace: Workspace, roots: Sequence[Boxes], cases: OpenCases) -> None:
         self._cases, self._serials = cases, itertools.count()
-        self._foci = _foci(analyzers, goals, roots, cases)
-        self._focus = next(self._foci, None)
+        self._foci = _foci(workspace, roots, cases)
+        self._focus: Focus | None = None
         self._planted: Forest | None = None
 
     @property
     def focus(self) -> Focus | None:
-        while self._focus and (self._focus.abandoned or not self._focus.open.any()):
+        """Raises TimeoutError."""
+        while not self._focus or self._focus.abandoned or not self._focus.open.any():
             self._focus, self._planted = next(self._foci, None), None
+            if self._focus is None:
+                break
         return self._focus
 
     @property
     def decided(self) -> float:
         """The part of the region in focus on which every case is ruled out, at least."""
-        focus = self.focus
-        return max(0.0, 1 - focus.forest.open_share) if focus and focus.forest else 0.0
+        return max(0.0, 1 - self._forest.open_share) if self._forest else 0.0
 
     @property
     def margin(self) -> float | None:
-        focus = self.focus
-        return focus.forest.margin if focus and focus.forest else None
+        return self._forest.margin if self._forest else None
+
+    @property
+    def _forest(self) -> Forest | None:
+        return self._focus.forest if self._focus and self._focus.open.any() else None
 
     @property
     def is_urgent(self) -> bool:
@@ -188,8 +189,7 @@ class NeuronSplitting(Strategy):
 
     def remaining(self) -> float | None:
         """The seconds that it would still need. The margin rises about alike with each doubling."""
-        forest = self.focus.forest if self.focus else None
-        if forest is None or (latest := forest.trend.latest()) is None:
+        if self._forest is None or (latest := self._forest.trend.latest()) is None:
             return None
         margin, rise, seconds = latest
         doublings = min(-margin / rise, 60) if rise > 0 else 60
@@ -249,15 +249,17 @@ def _adopt(focus: Focus, planted: Forest) -> None:
         focus.forest = planted
 
 
-def _foci(
-    analyzers: Analyzers, goals: Sequence[Goal], roots: Sequence[Boxes], cases: OpenCases
-) -> Iterator[Focus]:
-    for number, (goal, boxes) in enumerate(zip(goals, roots, strict=True)):
-        analyzer = analyzers.of(goal).analyzer if len(boxes) else None
-        for box, region in enumerate(
-            boxes.regions.tolist() if analyzer and has_plans(analyzer) else ()
-        ):
-            if analyzer and cases.masks[number][region].any() and (ranges := ranges_of(boxes, box)):
+def _foci(workspace: Workspace, roots: Sequence[Boxes], cases: OpenCases) -> Iterator[Focus]:
+    for number, (goal, boxes) in enumerate(zip(workspace.goals, roots, strict=True)):
+        for box, region in enumerate(boxes.regions.tolist()):
+            if not cases.masks[number][region].any():
+                continue
+            folded, own = workspace.folded(number), boxes.take(np.array([box]))
+            if (analyzer := folded.planned) is None:
+                break
+            if analyzer is not folded.analyzer:
+                own, _ = bound(analyzer, goal, replace(own, ranges={}), workspace.deadline)
+            if ranges := ranges_of(own, 0):
                 yield Focus(number, goal, region, analyzer.network, ranges, cases)
 
 
