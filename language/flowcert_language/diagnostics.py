@@ -56,7 +56,7 @@ class Code(Enum):
     BOUNDED = "bounded", "A rule has no counterexample up to some fan-in, and no general proof."
     UNKNOWN = "unknown", "A rule was neither proved nor refuted."
 
-    RUN_COMMENT = "run-comment", "A `// certify:` or `// precondition:` comment cannot be run."
+    RUN_COMMENT = "run-comment", "A run comment, such as `// certify:`, cannot be run."
     UPSTREAM_REFUSES = "upstream-refuses", "The authors' tool would not accept this text."
     UPSTREAM_DIFFERS = "upstream-differs", "The authors' tool would give this text another meaning."
 

@@ -4,7 +4,6 @@ The client keeps a report's basis and asks about it, so the server need remember
 """
 
 import asyncio
-import hashlib
 import json
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -31,24 +30,18 @@ class Basis:
     @classmethod
     def of(cls, document: Document, comment: str | None = None) -> "Basis":
         is_there = any(each.text == comment for each in run_comments(document))
-        return cls(document.uri, code_digest(document), comment if is_there else None)
+        return cls(document.uri, document.digest, comment if is_there else None)
 
     def __str__(self) -> str:
         return json.dumps(asdict(self))
 
 
-def code_digest(document: Document) -> str:
-    """Comments and layout change no result, so they do not count."""
-    parsed = document.analysis.parsed
-    words = [len(parsed.errors), [token.text for token in parsed.tokens]]
-    return hashlib.sha256(json.dumps(words).encode()).hexdigest()
-
-
 def open_or_saved(server: Server, uri: str) -> Document:
     """A report outlives its file's tab, which a click on another file is enough to close."""
+    server.notice_disk()
     if uri in server.documents:
         return server.documents[uri]
-    closed = Document(uri, 0, "", "utf-16")
+    closed = Document(uri, 0, "", "utf-16", server.read)
     if closed.path is None:
         raise InputError("That certifier was closed without being saved.")
     return replace(closed, text=read_text(closed.path, MAX_BYTES))
@@ -68,7 +61,7 @@ async def what_changed(server: Server, basis: Basis) -> str | None:
         document = open_or_saved(server, basis.uri)
     except InputError:
         return "the certifier is gone"
-    if code_digest(document) != basis.code:
+    if document.digest != basis.code:
         return "the certifier has changed"
     if basis.comment and basis.comment not in (each.text for each in run_comments(document)):
         return "the run's comment has changed"

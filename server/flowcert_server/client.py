@@ -7,12 +7,13 @@ and a file picker. Any other gets the same content through standard messages.
 import uuid
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 
-from flowcert.reports import Report, Tone, as_message, as_panel
+from flowcert.reports import Action, Report, Tone, as_message, as_panel
 from flowcert_language.errors import InputError
 from flowcert_server.basis import Basis, what_changed
 from flowcert_server.documents import Document
@@ -28,9 +29,17 @@ def begin(server: Server, subject: str) -> None:
 
 
 async def show_report(
-    server: Server, document: Document, report: Report, basis: Basis, detail: bool = False
+    server: Server,
+    document: Document,
+    report: Report,
+    basis: Basis,
+    detail: bool = False,
+    on_neuron: Action | None = None,
 ) -> None:
-    """A `detail` is about the report before it, to which the user can go back."""
+    """A `detail` is about the report before it, to which the user can go back.
+
+    A click on a neuron's bar does `on_neuron`, with the neuron as its last argument.
+    """
     changed = await what_changed(server, basis)
     if server.graphical:
         shown = {
@@ -40,6 +49,7 @@ async def show_report(
             "basis": str(basis),
             "outdated": changed,
             "detail": detail,
+            "onNeuron": on_neuron and asdict(on_neuron),
             "report": as_panel(report),
         }
         server.protocol.notify("flowcert/report", shown)

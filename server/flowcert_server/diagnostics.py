@@ -1,6 +1,7 @@
 """The language's diagnostics in the protocol's form."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from lsprotocol import types as lsp
 
@@ -15,19 +16,25 @@ SEVERITIES = {
 }
 
 
+def shown_at(document: Document, diagnostic: Diagnostic, span: Span) -> Diagnostic:
+    """One in an imported file is moved to `span`, and says where it is."""
+    if document.is_local(diagnostic.span):
+        return diagnostic
+    message = f"In {document.place(diagnostic.span)}: {diagnostic.message}"
+    notes = (Note("It is here.", diagnostic.span), *diagnostic.notes)
+    return replace(diagnostic, message=message, span=span, notes=notes)
+
+
 def to_protocol(
     document: Document, diagnostic: Diagnostic, locate: Callable[[Document, Span], lsp.Location]
 ) -> lsp.Diagnostic:
-    """One in an imported file stands at the `import`, and says where it is."""
-    message, notes = diagnostic.message, diagnostic.notes
-    if not document.is_local(diagnostic.span):
-        file = document.analysis.source.file(diagnostic.span.start)
-        place = f"{file.path and file.path.name}:{file.position(diagnostic.span.start)[0]}"
-        message, notes = f"In {place}: {message}", (Note("It is here.", diagnostic.span), *notes)
+    """One in an imported file stands at the `import`."""
+    diagnostic = shown_at(document, diagnostic, document.analysis.source.local(diagnostic.span))
+    notes = diagnostic.notes
     related = [lsp.DiagnosticRelatedInformation(locate(document, n.span), n.message) for n in notes]
     return lsp.Diagnostic(
         range=document.range(diagnostic.span),
-        message=message,
+        message=diagnostic.message,
         severity=SEVERITIES[diagnostic.severity],
         code=diagnostic.code.value,
         source="flowcert",

@@ -1,5 +1,7 @@
 """One version of an open file, and the conversion between its offsets and LSP positions."""
 
+import hashlib
+import json
 import os
 import re
 from bisect import bisect_left
@@ -14,7 +16,7 @@ from pygls.uris import to_fs_path
 
 from flowcert_language.checker.analysis import Analysis, analyze
 from flowcert_language.errors import InputError
-from flowcert_language.library import read_certifier
+from flowcert_language.library import FOLDER, read_certifier
 from flowcert_language.source import FILE_OFFSETS, Source, Span
 
 # The codec and the bytes in a code unit, for each position encoding of the protocol.
@@ -59,6 +61,13 @@ class Document:
         self.imported[real] = text = self.read(path)
         return text
 
+    @cached_property
+    def digest(self) -> str:
+        """Of its code and its imports'. Comments and layout change no result, so do not count."""
+        files = (self.analysis.parsed, *(each.parsed for each in self.analysis.imports))
+        words = [[len(each.errors), [token.text for token in each.tokens]] for each in files]
+        return hashlib.sha256(json.dumps(words).encode()).hexdigest()
+
     @property
     def buffers(self) -> dict[Path, str]:
         """The imports as the editor has them, for a run in another process."""
@@ -81,6 +90,10 @@ class Document:
         scheme, _, rest = self.uri.partition(":")
         path = to_fs_path(f"file:{rest}") if scheme in ("file", BUNDLED_SCHEME) else None
         return Path(path) if path else None
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.path is not None and real_path(self.path).parent == real_path(FOLDER)
 
     @property
     def line_ending(self) -> str:
@@ -115,7 +128,15 @@ class Document:
         return lsp.Range(self.position(span.start), self.position(span.end))
 
     def is_local(self, span: Span) -> bool:
-        return self.analysis.source.local(span) == span
+        return 0 <= span.start < FILE_OFFSETS
+
+    def place(self, span: Span) -> str:
+        """As in `Line 3`, or `shapes.cf:3` in an imported file."""
+        file = self.analysis.source.file(span.start)
+        line = file.position(span.start)[0]
+        return (
+            f"Line {line}" if self.is_local(span) or not file.path else f"{file.path.name}:{line}"
+        )
 
     def offset(self, position: lsp.Position) -> int:
         """A position past the end of its line, or of the text, stands for that end."""

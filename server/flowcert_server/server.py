@@ -21,6 +21,7 @@ from flowcert_server.protocol import Protocol
 
 # Edits that arrive together are analysed once.
 SETTLE_SECONDS = 0.002
+POLL_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -129,8 +130,20 @@ class Server(LanguageServer):
             self.publish(document)
 
     def announce_edit(self, document: Document) -> None:
+        """Its importers are replaced at once, so that no answer rests on its old text."""
+        loop = asyncio.get_running_loop()
         for each in (document, *self.renew_importers(document)):
-            self.announce(each, self.edit_listeners)
+            loop.call_later(SETTLE_SECONDS, self.announce, each, self.edit_listeners)
+
+    def notice_disk(self) -> None:
+        """An imported file that another program has changed counts as saved."""
+        for each in self.renew_importers():
+            self.announce(each, self.save_listeners)
+
+    def watch_disk(self) -> None:
+        """By polling, since not every client watches files, and none those outside its folders."""
+        asyncio.get_running_loop().call_later(POLL_SECONDS, self.watch_disk)
+        self.notice_disk()
 
     def announce_save(self, uri: str) -> None:
         """A file's importers are proved again with it, and so are any whose imports changed."""
@@ -146,6 +159,7 @@ def _synchronise(server: Server) -> None:
     def initialize(params: lsp.InitializeParams) -> None:
         options = params.initialization_options
         server.graphical = isinstance(options, dict) and options.get("graphical") is True
+        server.watch_disk()
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
     def did_open(params: lsp.DidOpenTextDocumentParams) -> None:
@@ -161,8 +175,7 @@ def _synchronise(server: Server) -> None:
         item = params.text_document
         document = reduce(Document.edited, params.content_changes, server.document(item.uri))
         document = server.documents[item.uri] = replace(document, version=item.version)
-        loop = asyncio.get_running_loop()
-        loop.call_later(SETTLE_SECONDS, server.announce_edit, document)
+        server.announce_edit(document)
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
     def did_save(params: lsp.DidSaveTextDocumentParams) -> None:

@@ -1,6 +1,10 @@
+import inspect
+
 import pytest
 
+import flowcert
 from flowcert_server.runs.comments import faults, parse_comment, write_comment
+from flowcert_server.runs.options import OPERANDS, OTHER_JOBS, Kind
 
 FILES = "nets/digits.onnx specs/seven.vnnlib"
 
@@ -65,7 +69,8 @@ def test_windows_paths_are_found(open_file, certifier):
         ("certify: nets/tiny.onnx nets/|", []),
         ("certify: a specs/|", ["seven.vnnlib", "seven_wide.vnnlib", "tiny.vnnlib"]),
         ("precondition: a input=data/|", ["digits.csv", "seven.csv"]),
-        ("precondition: a |", ["input=", "post=", "within=", "epsilon="]),
+        ("certify: a data=x norm=|", ["inf", "2", "1"]),
+        ("compare: deeppoly nets/|", ["digits.onnx", "tiny.onnx"]),
         ("see nets/|", []),
     ],
 )
@@ -79,3 +84,20 @@ def test_a_completed_name_with_a_space_is_quoted(open_file, certifier, tmp_path)
     file = open_file("// certify: nets/my")
     [item] = [each for each in file.completions("nets/my|") if each.label == "my net.onnx"]
     assert file.applied([item.text_edit]) == '// certify: "nets/my net.onnx"'
+
+
+@pytest.mark.parametrize("kind", Kind)
+def test_completion_offers_every_keyword_of_the_jobs_and_no_other(open_file, kind):
+    others = OTHER_JOBS.get(kind, {})
+    jobs = (getattr(flowcert, name) for name in (kind.value, *others.values()))
+    keywords = {name for job in jobs for name in inspect.signature(job).parameters} | {*others}
+    keywords -= {*OPERANDS, "certifier", "certifiers", "progress", "with_bounds", "layers"}
+    items = open_file(f"// {kind.value}: ").completions(": |")
+    options = {each.label.rstrip("=").replace("-", "_"): each.detail for each in items}
+    assert {name for name, meaning in options.items() if meaning} - {"report"} == keywords
+
+
+def test_a_remark_is_no_run(open_file, certifier):
+    file = open_file(f"// bounds: lower and upper\n// compare: the paper's figure 3\n{certifier}")
+    assert file.diagnostics() == []
+    assert not [each for each in file.lenses() if each.range.start.line < 2]

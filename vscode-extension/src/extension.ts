@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { newCertifier, openExample } from "./files";
+import { BUNDLED, bundledCertifiers, newCertifier, openExample } from "./files";
 import { pythonEnvironments } from "./programs";
 import { Server } from "./server";
 
@@ -29,6 +29,7 @@ export function activate(context: vscode.ExtensionContext): void {
   context.subscriptions.push(
     log,
     ...Object.entries(commands).map(([name, run]) => vscode.commands.registerCommand(name, run)),
+    vscode.workspace.registerTextDocumentContentProvider(BUNDLED, bundledCertifiers),
     vscode.workspace.onDidGrantWorkspaceTrust(start),
     vscode.workspace.onDidChangeConfiguration((change) => {
       if (change.affectsConfiguration("flowcert.serverPath")) void server.restart();

@@ -1,6 +1,7 @@
 /** Choosing a model or a property, and starting from a template or the example. */
 
 import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import * as path from "node:path";
 import * as vscode from "vscode";
@@ -8,6 +9,15 @@ import { expandHome } from "./programs";
 import type { FileQuestion } from "./protocol";
 
 export const LANGUAGE = "constraintflow";
+/** The server names a bundled certifier under this scheme, whose documents cannot be edited. */
+export const BUNDLED = "flowcert-bundled";
+
+export const bundledCertifiers: vscode.TextDocumentContentProvider = {
+  provideTextDocumentContent: (uri) =>
+    uri.path.endsWith(".cf") && !uri.authority
+      ? readFile(uri.with({ scheme: "file" }).fsPath, "utf8")
+      : undefined,
+};
 
 export async function pickFile(question: FileQuestion): Promise<string | null> {
   const { title, folder, suffixes, candidates } = question;

@@ -15,6 +15,15 @@ function notice(title: string, subject: string, ...paragraphs: string[]): Report
   return { title, tone: "open", subject, paragraphs, sections: [], actions: [] };
 }
 
+/** That of a button, or of a bar in a section. */
+function actionAt({ report, onNeuron }: Shown, index: number, place?: number): Action | undefined {
+  if (place === undefined) return report.actions[index];
+  const section = report.sections[place];
+  const neuron = section?.kind === "chart" && section.bars[index]?.neuron;
+  if (!onNeuron || !neuron) return undefined;
+  return { ...onNeuron, arguments: [...onNeuron.arguments, neuron] };
+}
+
 async function perform(action: Action): Promise<void> {
   const parameters = [...action.arguments];
   if (action.file !== null) {
@@ -127,12 +136,8 @@ export class Panel {
       void this.check().then(() => this.draw());
       return;
     }
-    const report = this.shown.at(-1)?.report;
-    const section = message.section === undefined ? undefined : report?.sections[message.section];
-    const action =
-      section?.kind === "chart"
-        ? section.bars[message.index]?.action
-        : report?.actions[message.index];
+    const shown = this.shown.at(-1);
+    const action = shown && actionAt(shown, message.index, message.section);
     if (action) {
       perform(action).catch((error: unknown) => vscode.window.showErrorMessage(String(error)));
     }

@@ -37,8 +37,8 @@ export interface Bar {
   tone: Tone | null;
   previous: Interval | null;
   change: string;
-  /** What a click on the bar does. */
-  action?: Action | null;
+  /** As in `2:17`, if the bar is about a neuron. */
+  neuron?: string;
 }
 
 export type Section = { title: string; note: string } & (
@@ -74,7 +74,8 @@ export interface Begun {
  *
  * `basis` stands for the text and the files that it is about. The request `flowcert/outdated`
  * takes `{basis}`, and is answered with what has changed since, or null, even after a restart.
- * A `detail` is about a part of the report before it.
+ * A `detail` is about a part of the report before it. A click on a neuron's bar does `onNeuron`,
+ * with the neuron as its last argument.
  */
 export interface Shown {
   uri: string;
@@ -82,6 +83,7 @@ export interface Shown {
   basis: string;
   outdated: string | null;
   detail: boolean;
+  onNeuron: Action | null;
   report: Report;
 }
 

@@ -8,7 +8,7 @@ import {
   WorkDoneProgressCancelNotification,
 } from "vscode-languageclient/node";
 import { configuredPath, findServer, type Search } from "./discovery";
-import { LANGUAGE, pickFile } from "./files";
+import { BUNDLED, LANGUAGE, pickFile } from "./files";
 import { Gutter } from "./gutter";
 import { PrivateEnvironment } from "./install";
 import { Panel } from "./panel";
@@ -21,7 +21,7 @@ import type { Begun, Rules, Shown } from "./protocol";
  */
 function withoutVerdict(lens: vscode.CodeLens): vscode.CodeLens {
   if (lens.command?.command === "flowcert.explain") {
-    lens.command.title = `Check ${String(lens.command.arguments?.[2])}`;
+    lens.command.title = `Check ${String(lens.command.arguments?.[2]) || "inherited rules"}`;
   }
   return lens;
 }
@@ -123,7 +123,7 @@ export class Server {
       "Flowcert",
       { command },
       {
-        documentSelector: ["file", "untitled"].map((scheme) => ({ scheme, language: LANGUAGE })),
+        documentSelector: ["file", "untitled", BUNDLED].map((scheme) => ({ scheme, language: LANGUAGE })),
         outputChannel: this.log,
         revealOutputChannelOn: RevealOutputChannelOn.Never,
         markdown: { supportHtml: true }, // To set a plot beside its table.

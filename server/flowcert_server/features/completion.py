@@ -6,18 +6,25 @@ from contextlib import suppress
 
 from lsprotocol import types as lsp
 
-from flowcert_language.builtins import FUNCTIONS, METADATA, METHODS
+from flowcert_language.builtins import EXTREMES, FUNCTIONS, METADATA, METHODS
 from flowcert_language.checker.analysis import Analysis
 from flowcert_language.checker.arguments import VISITED
 from flowcert_language.checker.rules import rule_scope
 from flowcert_language.checker.symbols import Kind, Symbol
 from flowcert_language.library import bundled_names
+from flowcert_language.operators import ANY_FUNCTION
 from flowcert_language.source import Span
 from flowcert_language.syntax import tree
 from flowcert_language.syntax.tokens import SHAPE, STATEMENT_WORDS, VALUE_ENDS
 from flowcert_language.types import TYPE_NAMES, ListType, Scalar
 from flowcert_server.documents import Document
-from flowcert_server.features.cursor import Cursor, cursor_at, definitions, in_comment
+from flowcert_server.features.cursor import (
+    Cursor,
+    cursor_at,
+    declared_operators,
+    definitions,
+    in_comment,
+)
 from flowcert_server.features.hover import meaning, signature
 
 _KINDS = {
@@ -180,10 +187,12 @@ def _missing_operators(
     analysis: Analysis, transformer: tree.Transformer, offset: int
 ) -> Iterator[Symbol]:
     present = {rule.name.text for rule in transformer.rules if rule.span.start != offset}
-    forward_first = sorted(
-        analysis.operators.values(), key=lambda operator: bool(operator.reverses)
+    declared = {each.name: each for each in declared_operators(analysis)}
+    ranked = sorted(
+        (each for each in analysis.operators.values() if each.name not in present),
+        key=lambda each: (bool(each.reverses), each.name not in declared),
     )
-    return (Symbol(Kind.OPERATOR, each.name) for each in forward_first if each.name not in present)
+    return (declared.get(each.name) or Symbol(Kind.OPERATOR, each.name) for each in ranked)
 
 
 def _members(analysis: Analysis, cursor: Cursor) -> Iterator[Symbol]:
@@ -211,11 +220,15 @@ def _values(analysis: Analysis, cursor: Cursor) -> Iterable[Symbol]:
     elif isinstance(statement, tree.Shape):
         found.append(Symbol(Kind.WORD, "curr", type=Scalar.NEURON))
     elif cursor.head:
-        found += rule_scope(analysis.operators.get(cursor.head.text)).variables.values()
+        found += rule_scope(cursor.operator).variables.values()
     found += _earlier(analysis, Kind.CONSTANT, cursor)
     found += () if isinstance(statement, tree.Shape) else _earlier(analysis, Kind.FUNCTION, cursor)
     found += _earlier(analysis, Kind.OPERATOR, cursor)
-    found += (Symbol(Kind.BUILTIN, name) for name in FUNCTIONS)
+    # A function may be called from the rule that has `lowest` and `highest`.
+    has_extremes = isinstance(statement, tree.Function) or (
+        cursor.head and cursor.head.text == ANY_FUNCTION
+    )
+    found += (Symbol(Kind.BUILTIN, e) for e in FUNCTIONS if has_extremes or e not in EXTREMES)
     found.append(Symbol(Kind.WORD, "eps", type=Scalar.NOISE))
     found += (Symbol(Kind.WORD, word, type=Scalar.BOOL) for word in ("true", "false"))
     visible: dict[str, Symbol] = {}

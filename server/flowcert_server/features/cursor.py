@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from flowcert_language.checker.analysis import Analysis
 from flowcert_language.checker.symbols import Kind, Reference, Symbol
+from flowcert_language.operators import Operator
 from flowcert_language.syntax import tree
 from flowcert_language.syntax.tokens import BRACKETS, CLOSERS, STATEMENT_WORDS, Token
 
@@ -31,6 +32,7 @@ class Cursor:
     tokens: tuple[Token, ...]
     brackets: tuple[Bracket, ...]
     head: Token | None
+    operator: Operator | None
 
     @property
     def in_declarations(self) -> bool:
@@ -60,7 +62,8 @@ def cursor_at(analysis: Analysis, offset: int) -> Cursor:
             head = token if token.kind == "HEAD" else None
     statements = analysis.parsed.statements
     statement = next((s for s in statements if tokens and s.span.start == tokens[0].start), None)
-    return Cursor(statement, tokens, tuple(brackets), head)
+    operator = analysis.operators.get(head.text) if head else None
+    return Cursor(statement, tokens, tuple(brackets), head, operator)
 
 
 def in_comment(analysis: Analysis, offset: int) -> bool:
@@ -78,3 +81,7 @@ def definitions(analysis: Analysis, kind: Kind) -> list[Symbol]:
     own = (symbol for span, symbol in analysis.references if symbol.span is span)
     found = dict.fromkeys((*own, *analysis.symbols.values()))
     return [symbol for symbol in found if symbol.kind is kind]
+
+
+def declared_operators(analysis: Analysis) -> list[Symbol]:
+    return [each for each in definitions(analysis, Kind.OPERATOR) if each.span]

@@ -15,7 +15,7 @@ from flowcert_language.syntax import tree
 from flowcert_language.types import Scalar
 from flowcert_server.diagnostics import to_protocol
 from flowcert_server.documents import Document
-from flowcert_server.features.cursor import definitions
+from flowcert_server.features.cursor import declared_operators, definitions
 from flowcert_server.server import Server
 
 
@@ -51,17 +51,20 @@ def _safe_fixes(document: Document, diagnostic: Diagnostic) -> list[Fix]:
 
 def _missing_rules(document: Document, span: Span) -> Iterator[lsp.CodeAction]:
     """On a transformer's first line, each operator of its direction that has no rule yet."""
+    operators, errors = document.analysis.operators, document.analysis.parsed.errors
     for node in document.analysis.parsed.statements:
         if not isinstance(node, tree.Transformer):
             continue
         header = Span(node.span.start, node.name.span.end)
         if not (_touches(span, header) and document.text.endswith("}", 0, node.span.end)):
             continue
+        if any(_touches(each.span, node.span) for each in errors):
+            continue
         present = {rule.name.text for rule in node.rules}
-        operators = document.analysis.operators
         directions = {bool(operators[name].reverses) for name in present & operators.keys()}
         fields = definitions(document.analysis, Kind.FIELD)
-        for operator in operators.values():
+        declared = {each.name for each in declared_operators(document.analysis)}
+        for operator in sorted(operators.values(), key=lambda each: each.name not in declared):
             if operator.name not in present and bool(operator.reverses) in (directions or {False}):
                 yield _action(document, _skeleton(document, node, operator, fields))
 

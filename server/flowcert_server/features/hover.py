@@ -55,10 +55,11 @@ def signature(analysis: Analysis, symbol: Symbol) -> str:
         case Kind.BUILTIN:
             return (FUNCTIONS.get(symbol.name) or METHODS[symbol.name]).signature
         case Kind.OPERATOR if symbol.span:
-            return f"operator {symbol.name}({', '.join(map(declaration, symbol.parameters))})"
+            return f"operator {symbol.name}({', '.join(each.name for each in symbol.parameters)})"
         case Kind.OPERATOR:
-            rule = analysis.operators[symbol.name]
-            operands = (f"{type_} {name}" for name, type_ in rule.operands)
+            operands = (
+                f"{type_} {name}" for name, type_ in analysis.operators[symbol.name].operands
+            )
             return f"{symbol.name}({', '.join(('Neuron curr', *operands))})"
         case Kind.TYPE:
             return str(symbol.type)

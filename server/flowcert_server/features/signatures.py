@@ -8,7 +8,13 @@ from flowcert_language.builtins import FLOW, FUNCTIONS, METHODS
 from flowcert_language.checker.analysis import Analysis
 from flowcert_language.checker.symbols import Kind
 from flowcert_server.documents import Document
-from flowcert_server.features.cursor import Bracket, cursor_at, definitions, in_comment
+from flowcert_server.features.cursor import (
+    Bracket,
+    cursor_at,
+    declared_operators,
+    definitions,
+    in_comment,
+)
 from flowcert_server.features.hover import declaration, meaning, signature
 from flowcert_server.server import Server
 
@@ -41,13 +47,14 @@ def _help_at(document: Document, offset: int) -> lsp.SignatureHelp | None:
 
 def _call_help(document: Document, analysis: Analysis, call: Bracket) -> lsp.SignatureHelp | None:
     name = call.after.text
-    callable_ = (*definitions(analysis, Kind.FUNCTION), *definitions(analysis, Kind.OPERATOR))
+    callable_ = (*definitions(analysis, Kind.FUNCTION), *declared_operators(analysis))
     own = next((each for each in callable_ if each.name == name), None)
     if own and not call.is_method:
-        parameters = [declaration(parameter) for parameter in own.parameters]
-        return _help(
-            document, signature(analysis, own), parameters, meaning(analysis, own), call.commas
-        )
+        label = signature(analysis, own)
+        parameters = [
+            declaration(e) if own.kind is Kind.FUNCTION else e.name for e in own.parameters
+        ]
+        return _help(document, label, parameters, meaning(analysis, own), call.commas)
     if builtin := (METHODS if call.is_method else {**FUNCTIONS, FLOW.name: FLOW}).get(name):
         return _help(document, builtin.signature, builtin.parameters, builtin.meaning, call.commas)
     return None

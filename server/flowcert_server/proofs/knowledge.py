@@ -13,11 +13,12 @@ from flowcert_language.soundness.verdicts import RuleResult, Verdict
 from flowcert_language.source import Span
 from flowcert_language.syntax import tree
 from flowcert_server.documents import Document
+from flowcert_server.proofs.places import place_of
 
 
 @dataclass(frozen=True)
 class RuleState:
-    """`span` is the operator's name. There is no `rule` while the file has an error."""
+    """`span` is where the file shows it. There is no `rule` while the file has an error."""
 
     transformer: str
     operator: str
@@ -31,6 +32,10 @@ class RuleState:
         if self.result:
             return self.result.verdict.value
         return "checking" if self.checking else "stale"
+
+    @property
+    def is_inherited(self) -> bool:
+        return self.rule is not None and self.rule.name_span != self.span
 
 
 class Knowledge:
@@ -66,14 +71,16 @@ class Knowledge:
         (then, result), now = self._results[_name(rule)], self.outline(program, rule)
         return _moved(result, _places(then, now)) if then.key == now.key else None
 
-    def state(self, program: Program, rule: Rule) -> RuleState:
+    def state(self, document: Document, rule: Rule) -> RuleState:
+        program = document.analysis.program
+        assert program
         checking = bool(self.checking) and self.outline(program, rule).key in self.checking
         result = self.result(program, rule)
-        return RuleState(*_name(rule), rule.name_span, rule, result, checking)
+        return RuleState(*_name(rule), place_of(document, rule), rule, result, checking)
 
     def states(self, document: Document) -> list[RuleState]:
         if program := document.analysis.program:
-            return [self.state(program, rule) for rule in program.rules]
+            return [self.state(document, rule) for rule in program.rules]
         statements = document.analysis.parsed.statements
         transformers = (each for each in statements if isinstance(each, tree.Transformer))
         return [
@@ -82,10 +89,11 @@ class Knowledge:
             for r in each.rules
         ]
 
-    def failures(self, program: Program) -> list[RuleState]:
+    def failures(self, document: Document) -> list[RuleState]:
         """The rules with a verdict other than proved, found without a look at the rest."""
         names = {n for n, (_, r) in self._results.items() if r.verdict is not Verdict.PROVED}
-        states = (self.state(program, rule) for rule in program.rules if _name(rule) in names)
+        rules = document.analysis.program.rules if document.analysis.program else ()
+        states = (self.state(document, rule) for rule in rules if _name(rule) in names)
         return [state for state in states if state.result]
 
     def shape_errors(self, program: Program) -> list[Diagnostic]:

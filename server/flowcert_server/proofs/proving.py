@@ -146,15 +146,14 @@ class Proofs:
         if not (program := document.analysis.program):
             return []
         known, graphical = self._knowledge(document), self._server.graphical
-        found = (views.diagnostics(state, graphical) for state in known.failures(program))
+        found = (views.diagnostics(document, each, graphical) for each in known.failures(document))
         return [*chain.from_iterable(found), *known.shape_errors(program)]
 
     def lenses(self, document: Document) -> list[lsp.CodeLens]:
-        return [views.lens(document, each) for each in self._knowledge(document).states(document)]
+        return [*views.lenses(document, self._knowledge(document).states(document))]
 
     def hints(self, document: Document) -> list[lsp.InlayHint]:
-        program = document.analysis.program
-        failures = self._knowledge(document).failures(program) if program else []
+        failures = self._knowledge(document).failures(document)
         return [hint for each in failures if (hint := views.hint(document, each))]
 
     def hover(self, document: Document, offset: int) -> Hover | None:
@@ -164,11 +163,12 @@ class Proofs:
         named = (
             rule for rule in program.rules if rule.name_span.start <= offset < rule.name_span.end
         )
-        places = [(state, state.span) for state in (known.state(program, rule) for rule in named)]
-        places += [(each, each.result.span) for each in known.failures(program) if each.result]
+        own = (each for each in (known.state(document, r) for r in named) if not each.is_inherited)
+        places = [(state, state.span) for state in own]
+        places += [(each, views.squiggle(document, each)) for each in known.failures(document)]
         for state, span in places:
             if span.start <= offset < span.end:
-                on_squiggle = state.result is not None and span == state.result.span
+                on_squiggle = state.name != "proved" and span == views.squiggle(document, state)
                 text = views.explanation(program, state, self._server.graphical, on_squiggle)
                 return Hover(span, text)
         return None
@@ -180,22 +180,36 @@ class Proofs:
         self.start(document)
 
     async def explain(self, uri: str, transformer: str, operator: str) -> None:
-        """Report on a rule as it is now, which is proved first if it is stale."""
-        if self._state(uri, transformer, operator).name == "stale":
+        """Report on a rule as it is now, which is proved first if it is stale.
+
+        With no `operator`, it reports on all the rules that the transformer inherits.
+        """
+
+        def names() -> set[str]:
+            return {each.name for each in self._states(uri, transformer, operator)}
+
+        if "stale" in names():
             await self.prove(uri)
-        while (state := self._state(uri, transformer, operator)).name == "checking":
+        while "checking" in names():
             self._files[uri].updated.clear()
             await self._files[uri].updated.wait()
             if uri not in self._files:
                 return
-        document = self._server.document(uri)
-        if program := document.analysis.program:
-            report = views.report(program, state)
+        document, states = self._server.document(uri), self._states(uri, transformer, operator)
+        if document.analysis.program:
+            report = (
+                views.report(document, states[0]) if operator else views.summary(document, states)
+            )
             await client.show_report(self._server, document, report, Basis.of(document))
 
-    def _state(self, uri: str, transformer: str, operator: str) -> RuleState:
+    def _states(self, uri: str, transformer: str, operator: str) -> list[RuleState]:
         document = self._server.document(uri)
-        for state in self._knowledge(document).states(document):
-            if (state.transformer, state.operator) == (transformer, operator):
-                return state
-        raise InputError(f"There is no {operator} rule of {transformer} in this file.")
+        states = [
+            each
+            for each in self._knowledge(document).states(document)
+            if each.transformer == transformer
+            and (each.operator == operator if operator else each.is_inherited)
+        ]
+        if not states:
+            raise InputError(f"There is no {operator or 'inherited'} rule of {transformer} here.")
+        return states

@@ -1,5 +1,7 @@
 """A rule's state as diagnostics, a lens, a hint, a hover and a report."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from lsprotocol import types as lsp
@@ -10,7 +12,9 @@ from flowcert_language.program import Program
 from flowcert_language.soundness import messages
 from flowcert_language.soundness.plot import rule_plot
 from flowcert_language.soundness.verdicts import Counterexample, Verdict
+from flowcert_language.source import Span
 from flowcert_server import markdown
+from flowcert_server.diagnostics import shown_at
 from flowcert_server.documents import Document
 from flowcert_server.proofs.drawing import draw
 from flowcert_server.proofs.knowledge import RuleState
@@ -19,7 +23,7 @@ TONES = {Verdict.PROVED: Tone.GOOD, Verdict.REFUTED: Tone.BAD}
 LONGEST_HINT = 43
 
 
-def diagnostics(state: RuleState, graphical: bool) -> list[Diagnostic]:
+def diagnostics(document: Document, state: RuleState, graphical: bool) -> list[Diagnostic]:
     """VS Code shows notes above the hover, where they would push the plot out of view.
 
     Another client may show nothing but the message, so there it holds the values.
@@ -27,20 +31,41 @@ def diagnostics(state: RuleState, graphical: bool) -> list[Diagnostic]:
     if not (result := state.result):
         return []
     found = messages.diagnostics(result)
-    if graphical:
-        return [replace(each, notes=()) for each in found]
     rows = result.counterexample.given if result.counterexample else ()
     values = f"\nGiven {', '.join(map(' = '.join, rows))}." if rows else ""
-    return [replace(each, message=each.message + values) for each in found]
+    worded = (
+        replace(each, notes=()) if graphical else replace(each, message=each.message + values)
+        for each in found
+    )
+    return [shown_at(document, each, state.span) for each in worded]
 
 
-def lens(document: Document, state: RuleState) -> lsp.CodeLens:
-    title = f"{state.operator} {state.name}"
-    if state.name == "stale":
-        title += ": save to prove" if state.rule else ": the file has an error"
-    names = [document.uri, state.transformer, state.operator]
-    command = lsp.Command(title, "flowcert.explain", arguments=names)
-    return lsp.CodeLens(document.range(state.span), command)
+def squiggle(document: Document, state: RuleState) -> Span:
+    """The expression to blame, or the rule's own place if that is in another file."""
+    return (
+        state.result.span if state.result and document.is_local(state.result.span) else state.span
+    )
+
+
+def lenses(document: Document, states: list[RuleState]) -> Iterator[lsp.CodeLens]:
+    """One for each rule. Those that a transformer inherits share one, unless they have failed."""
+
+    def lens(title: str, state: RuleState, operator: str) -> lsp.CodeLens:
+        names = [document.uri, state.transformer, operator]
+        command = lsp.Command(title, "flowcert.explain", arguments=names)
+        return lsp.CodeLens(document.range(state.span), command)
+
+    inherited: dict[str, list[RuleState]] = {}
+    for state in states:
+        if state.is_inherited:
+            inherited.setdefault(state.transformer, []).append(state)
+        if not state.is_inherited or (state.result and state.name != "proved"):
+            title = f"{state.operator} {state.name}"
+            if state.name == "stale":
+                title += ": save to prove" if state.rule else ": the file has an error"
+            yield lens(title, state, state.operator)
+    for group in inherited.values():
+        yield lens(f"Inherited rules: {_tally(group)}", group[0], "")
 
 
 def hint(document: Document, state: RuleState) -> lsp.InlayHint | None:
@@ -48,7 +73,7 @@ def hint(document: Document, state: RuleState) -> lsp.InlayHint | None:
     if not found:
         return None
     label = _first_values(found) or found.hint
-    position = document.position(document.line_end(found.span.end))
+    position = document.position(document.line_end(squiggle(document, state).end))
     return lsp.InlayHint(position, label, tooltip=found.hint, padding_left=True)
 
 
@@ -79,22 +104,43 @@ def explanation(program: Program, state: RuleState, graphical: bool, on_squiggle
     return "\n\n".join(filter(None, parts))
 
 
-def report(program: Program, state: RuleState) -> Report:
+def summary(document: Document, states: list[RuleState]) -> Report:
+    """Of the rules that a transformer inherits."""
+    names = {each.name for each in states}
+    tone = Tone.BAD if "refuted" in names else Tone.GOOD if names == {"proved"} else Tone.OPEN
+    rows = tuple(
+        (each.operator, each.name, document.place(each.rule.name_span))
+        for each in sorted(states, key=lambda each: each.name == "proved")
+        if each.rule
+    )
+    table = Table("Rules", "", ("Operator", "State", "Written at"), rows)
+    subject = f"The rules that {states[0].transformer} inherits"
+    return Report(_tally(states), tone, subject, sections=(table,))
+
+
+def _tally(states: list[RuleState]) -> str:
+    counts = Counter(each.name for each in states)
+    return ", ".join(f"{count} {name}" for name, count in counts.most_common())
+
+
+def report(document: Document, state: RuleState) -> Report:
+    program = document.analysis.program
+    assert program
     sections: list[Section] = []
     if picture := _picture(program, state):
         sections.append(picture)
     if state.result and (found := state.result.counterexample):
         sections.append(Table("Counterexample", "", (), found.rows))
-        if steps := _steps(program, found):
+        if steps := _steps(document, found):
             sections.append(Table("How the rule gets there", "", (), steps))
     tone = TONES.get(state.result.verdict, Tone.OPEN) if state.result else Tone.OPEN
     subject = f"The {state.operator} rule" + (f" of {state.rule.transformer}" if state.rule else "")
     return Report(state.name.capitalize(), tone, subject, (_meaning(state),), tuple(sections))
 
 
-def _steps(program: Program, found: Counterexample) -> tuple[tuple[str, str], ...]:
+def _steps(document: Document, found: Counterexample) -> tuple[tuple[str, str], ...]:
     return tuple(
-        (f"line {program.source.position(each.span.start)[0]}", each.message.replace("`", ""))
+        (document.place(each.span), each.message.replace("`", ""))
         for each in (*found.branches, *found.calls)
     )
 

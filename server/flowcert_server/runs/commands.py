@@ -4,15 +4,19 @@ import asyncio
 import json
 import logging
 import math
+import re
 from base64 import b64decode
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from lsprotocol import types as lsp
 
 from flowcert import write_example
 from flowcert.answers import wording_of
+from flowcert.limits import OutOfTime
 from flowcert.reports import Action, Report, Tone, in_words_of, respelt
 from flowcert_language.errors import InputError, ProgramError
 from flowcert_language.files import refuse_overwriting, write_atomically
@@ -20,7 +24,7 @@ from flowcert_language.workers import Worker, WorkerCrashed, WorkerTimeout
 from flowcert_server import client
 from flowcert_server.basis import Basis, open_or_saved
 from flowcert_server.documents import Document
-from flowcert_server.runs import completion, jobs, lenses, paths
+from flowcert_server.runs import completion, jobs, lenses, paths, shares
 from flowcert_server.runs.comments import run_comments, spelling, write_comment
 from flowcert_server.runs.options import OPERANDS, Kind
 from flowcert_server.runs.questions import named_files, question_of
@@ -33,6 +37,8 @@ DOING = {
     Kind.CERTIFY: "Certifying",
     Kind.PRECONDITION: "Deriving a precondition of",
     Kind.COMPARE: "Comparing on",
+    Kind.BOUNDS: "Bounding",
+    Kind.RADIUS: "Finding the radii of",
 }
 EXPORT = "flowcert.exportStored"
 
@@ -44,12 +50,14 @@ def register(server: Server) -> Runner:
     server.diagnostic_providers.append(paths.diagnostics)
     server.completion_providers.append(completion.completions)
     server.lens_providers.append(lenses.lenses)
+    server.lens_providers.append(runs.share_lenses)
     server.save_listeners.append(runs.prepare)
     server.commands(
         {
             "flowcert.run": runs.run,
             "flowcert.runComment": runs.run_comment,
             "flowcert.chooseRun": runs.choose,
+            shares.NEURON: runs.show_neuron,
             "flowcert.cancel": runs.cancel,
             "flowcert.export": runs.export,
             EXPORT: runs.export_stored,
@@ -65,7 +73,8 @@ class Runs:
     def __init__(self, server: Server) -> None:
         self._server = server
         self.runner = Runner(server)
-        self._previous: dict[tuple[str, tuple[Path, ...]], bytes] = {}
+        self._previous: dict[tuple[str, str, str], bytes] = {}
+        self._shares: tuple[str, shares.Shares] | None = None
         self._export: Action | None = None
         self._shown: tuple[Report, Basis] | None = None
 
@@ -73,6 +82,16 @@ class Runs:
         """Load the engine while the user reads, so that the first click is quick."""
         if run_comments(document):
             self.runner.warm()
+
+    def share_lenses(self, document: Document) -> Iterator[lsp.CodeLens]:
+        uri, latest = self._shares or (None, None)
+        return shares.lenses(document, latest if uri == document.uri else None)
+
+    def _set_shares(self, document: Document, comment: str, rules: tuple[jobs.Share, ...]) -> None:
+        if rules or self._shares:
+            latest = shares.Shares(document.digest, comment, rules)
+            self._shares = (document.uri, latest) if rules else None
+            client.refresh(self._server)
 
     async def cancel(self) -> None:
         self.runner.cancel()
@@ -86,6 +105,7 @@ class Runs:
         basis = replace(Basis.of(document, comment), files=stamps(named_files(document, comment)))
         turn = self.runner.take_turn()
         client.begin(self._server, comment)
+        self._set_shares(document, comment, ())
         try:
             finished = await self._answer(document, comment, turn)
         except Superseded:
@@ -97,6 +117,7 @@ class Runs:
         except Exception as error:
             finished = jobs.Finished(_failure(error, document, comment))
         if self.runner.is_latest(turn):
+            self._set_shares(document, comment, finished.shares)
             report = in_words_of(partial(spelling, comment), finished.report)
             await self._show(
                 document, comment, report, replace(basis, files=finished.files | basis.files)
@@ -104,11 +125,12 @@ class Runs:
 
     async def _answer(self, document: Document, comment: str, turn: int) -> jobs.Finished:
         question = question_of(document, comment)
-        key, title = (
-            (document.uri, question.files),
-            f"{DOING[question.kind]} {question.files[0].name}",
-        )
-        timeout = question.keywords["timeout"] if question.kind is Kind.CERTIFY else math.inf
+        # Runs that differ in the certifier's settings alone are compared with each other.
+        asked = sorted((k, x) for k, x in question.problem.items() if k not in ("set", "optimise"))
+        key = document.uri, question.job, repr(asked)
+        named = next(each for each in question.files if each.suffix != ".cf")
+        title = f"{DOING[question.kind]} {named.name}"
+        timeout = question.keywords["timeout"] if question.job == "certify" else math.inf
         try:
             finished = await self.runner.run(
                 turn, title, jobs.answer, question, self._previous.get(key), timeout=timeout
@@ -130,7 +152,33 @@ class Runs:
             "Run again", *lenses.command_for(document.uri, run_comments(document), comment)
         )
         report = replace(report, actions=(*report.actions, again))
-        await client.show_report(self._server, document, report, basis)
+        on_neuron = Action("Show this neuron", shares.NEURON, (document.uri, comment))
+        await client.show_report(self._server, document, report, basis, on_neuron=on_neuron)
+
+    async def show_neuron(self, uri: str, comment: str, neuron: str) -> None:
+        """One neuron's range and lines, on the problem of a run comment."""
+        document = open_or_saved(self._server, uri)
+        question = question_of(document, comment).about(neuron)
+        title = f"Bounding neuron {neuron}"
+        await self._detail(document, comment, "Not shown.", title, jobs.answer, question, None)
+
+    async def _detail(
+        self, document: Document, comment: str, refusal: str, title: str, *job: Any
+    ) -> None:
+        """A report that the user can go back from. A failure leaves the panel as it is."""
+        words = partial(in_words_of, partial(spelling, comment))
+        basis = Basis.of(document, comment)
+        try:
+            finished = await self.runner.run(self.runner.take_turn(), title, *job)
+        except Superseded:
+            return
+        except Exception as error:
+            reason = words(_failure(error, document, comment)).paragraphs[0]
+            self._server.tell(f"{refusal} {reason}", lsp.MessageType.Warning)
+            return
+        report, basis = words(finished.report), replace(basis, files=finished.files)
+        on_neuron = Action("Show this neuron", shares.NEURON, (document.uri, comment))
+        await client.show_report(self._server, document, report, basis, True, on_neuron)
 
     async def choose(self, uri: str) -> None:
         """Ask for a model and a property, run on them, and offer to write that down."""
@@ -146,6 +194,8 @@ class Runs:
         comment = write_comment(*names)
         turn = self.runner.turn + 1
         await self.run(uri, comment)
+        if document.is_bundled:
+            return
         answer = await client.ask(self._server, "Keep this run as a comment?", ["Write it", "No"])
         written = answer == "Write it" and await self._insert(self._server.document(uri), comment)
         if written and self._server.graphical and self._shown and self.runner.is_latest(turn):
@@ -193,22 +243,10 @@ class Runs:
     async def repair(self, uri: str, model: str, property: str, output: str) -> None:
         """Unless it gives a new model, the counterexample stays one step back in the panel."""
         document = open_or_saved(self._server, uri)
-        try:
-            files = [paths.resolve(document, each) for each in (model, property, output)]
-            refuse_overwriting(files[-1], [document.path])
-            title = f"Repairing {files[0].name}"
-            finished = await self.runner.run(
-                self.runner.take_turn(), title, jobs.repair, uri, *files
-            )
-        except Superseded:
-            return
-        except Exception as error:
-            failure = in_words_of(partial(spelling, ""), _failure(error, document, model))
-            self._server.tell(f"Not repaired. {failure.paragraphs[0]}", lsp.MessageType.Warning)
-            return
-        report = in_words_of(partial(spelling, ""), finished.report)
-        basis = replace(Basis.of(document), files=finished.files)
-        await client.show_report(self._server, document, report, basis, detail=True)
+        files = [paths.resolve(document, each) for each in (model, property, output)]
+        refuse_overwriting(files[-1], self._protected("[]"))
+        title = f"Repairing {files[0].name}"
+        await self._detail(document, "", "Not repaired.", title, jobs.repair, uri, *files)
 
     async def write_example(self, folder: str) -> str:
         return str(write_example(paths.home_expanded(folder)))
@@ -219,11 +257,12 @@ def _failure(error: Exception, document: Document, subject: str) -> Report:
     match error:
         case Cancelled():
             title, reason = "Cancelled", "It was stopped before it had an answer."
+        case OutOfTime():
+            title, reason = "No verdict: the time ran out", f"{error} Set another with --timeout."
         case InputError():
             title, reason = "Cannot run", wording_of(error)
         case ProgramError():
-            line = f"Line {document.source.position(error.span.start)[0]}: " if error.span else ""
-            title, reason = "Cannot run", f"{line}{error}"
+            title, reason = "Cannot run", _placed(error, document)
         case WorkerCrashed():
             title = "No verdict: the run was cut short"
             reason = (
@@ -234,3 +273,10 @@ def _failure(error: Exception, document: Document, subject: str) -> Report:
             title = "No verdict: a bug in Flowcert"
             reason = f"{type(error).__name__}: {error}. Please report it, with the server's log."
     return Report(title, Tone.OPEN, subject, (reason,))
+
+
+def _placed(error: ProgramError, document: Document) -> str:
+    """A fault of a baseline comes with its place."""
+    if not error.span or re.match(r".+?:\d+:\d+: ", str(error)):
+        return str(error)
+    return f"{'In ' * (not document.is_local(error.span))}{document.place(error.span)}: {error}"

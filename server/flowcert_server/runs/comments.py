@@ -1,23 +1,22 @@
 """Comments that name a run, such as `// certify: nets/digits.onnx specs/seven.vnnlib`."""
 
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from flowcert_language.diagnostics import Code, Diagnostic, Severity, replacement
 from flowcert_language.source import Span
-from flowcert_language.spelling import closest, listing, quote
+from flowcert_language.spelling import closest, quote
 from flowcert_server.documents import Document
 from flowcert_server.runs.options import (
     MODELS,
     OPERANDS,
-    OPTIONS,
     REQUIRED,
     USAGE,
     Kind,
     Option,
     Value,
+    options_of,
 )
 
 _COMMENT = re.compile(rf"//\s*({'|'.join(kind.value for kind in Kind)}):")
@@ -29,6 +28,7 @@ _WORD = re.compile(
       | (?P<bare>\S+) | (?(key)|(?!)) )""",
     re.VERBOSE,
 )
+_NAMES_FILE = re.compile(r"\.(onnx|vnnlib|csv)\b|\binstances=|--instances", re.IGNORECASE)
 _FLAG = re.compile(r"(?:--)?([a-z-]+)(?!\S)")
 
 
@@ -61,7 +61,7 @@ class RunComment:
         return next(iter(self.values(role)), None)
 
     def option(self, word: Word) -> Option | None:
-        return (OPTIONS[self.kind] if word.key_span else OPERANDS).get(word.role)
+        return (options_of(self.kind) if word.key_span else OPERANDS).get(word.role)
 
     def operands_at(self, offset: int) -> list[str]:
         """What a word with no key can be there."""
@@ -70,6 +70,15 @@ class RunComment:
 
 
 def run_comments(document: Document) -> list[RunComment]:
+    """A remark may well begin with `bounds:`, so those kinds count only once they name a file."""
+    return [
+        each
+        for each in begun_comments(document)
+        if each.kind in (Kind.CERTIFY, Kind.PRECONDITION) or _NAMES_FILE.search(each.text)
+    ]
+
+
+def begun_comments(document: Document) -> list[RunComment]:
     comments = document.analysis.parsed.comments
     found = (parse_comment(document.text[each.start : each.end], each.start) for each in comments)
     return [each for each in found if each]
@@ -81,7 +90,7 @@ def parse_comment(text: str, start: int = 0) -> RunComment | None:
     kind, words, at = Kind(opening[1]), list[Word](), opening.end()
     while match := _WORD.search(text, at):
         flag = _FLAG.match(text, match.start())
-        if flag and (option := OPTIONS[kind].get(flag[1])) and option.value is Value.FLAG:
+        if flag and (option := options_of(kind).get(flag[1])) and option.value is Value.FLAG:
             span, at = Span(start + flag.start(), start + flag.end()), flag.end()
             words.append(Word(flag[1], flag[1], span, span, quoted=False, closed=True))
         else:
@@ -131,7 +140,7 @@ def write_comment(model: str, property: str) -> str:
 
 def spelling(text: str, option: str, value: str) -> str:
     """How advice on the run comment `text` names an option of the command line."""
-    if (comment := parse_comment(text)) and (known := OPTIONS[comment.kind].get(option)):
+    if (comment := parse_comment(text)) and (known := options_of(comment.kind).get(option)):
         return f"`{option}`" if known.value is Value.FLAG else f"`{option}={value}`"
     return f"`{f'--{option} {value}'.strip()}` (on the command line)"
 
@@ -150,7 +159,7 @@ def faults(comment: RunComment) -> Iterator[Diagnostic]:
 
 
 def _fault(comment: RunComment, word: Word, repeated: bool) -> Diagnostic | None:
-    names = OPTIONS[comment.kind]
+    names = options_of(comment.kind)
     if not word.closed:
         return warning("This quotation mark is never closed. Add the closing one.", word.span)
     if not word.role:
@@ -160,7 +169,7 @@ def _fault(comment: RunComment, word: Word, repeated: bool) -> Diagnostic | None
         return warning(message, word.span)
     if not (option := comment.option(word)):
         meant = closest(word.role, names)
-        advice = f"Did you mean `{meant}`?" if meant else f"Use {listing(names, 'or')}."
+        advice = f"Did you mean `{meant}`?" if meant else "Completion lists them all."
         message = f"There is no option {quote(word.role)}. {advice}"
         return warning(message, word.key_span or word.span, meant)
     if repeated and not option.repeats:
@@ -184,7 +193,7 @@ def _fits(option: Option, word: Word) -> bool:
 
 def _is_positive(text: str) -> bool:
     try:
-        return 0 < float(text) < math.inf
+        return float(text) > 0
     except ValueError:
         return False
 

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 
 from lsprotocol import types as lsp
 
+from flowcert_language.checker.symbols import Kind
 from flowcert_language.source import Span
 from flowcert_server.documents import Document
+from flowcert_server.features.cursor import definitions
 from flowcert_server.runs import paths
-from flowcert_server.runs.comments import RunComment, Word, run_comments
-from flowcert_server.runs.options import OPERANDS, OPTIONS, Option, Value
+from flowcert_server.runs.comments import RunComment, Word, begun_comments
+from flowcert_server.runs.options import OPERANDS, Option, Value, options_of
 
 ItemKind = lsp.CompletionItemKind
 
 
 def completions(document: Document, offset: int) -> Iterator[lsp.CompletionItem]:
-    for comment in run_comments(document):
+    for comment in begun_comments(document):
         if comment.span.start + comment.text.index(":") < offset <= comment.span.end:
             yield from _Completer(document, comment, offset).items()
 
@@ -41,7 +43,7 @@ class _Completer:
     def _options(self) -> Iterator[lsp.CompletionItem]:
         given = {each.role for each in self._comment.words if each is not self._word}
         dashes = "--" * self._typed.startswith("-")
-        for option in OPTIONS[self._comment.kind].values():
+        for option in options_of(self._comment.kind).values():
             if option.repeats or option.name not in given:
                 label = option.name + "=" * (option.value is not Value.FLAG)
                 item = self._item(label, dashes + label, self._start, ItemKind.Property)
@@ -50,7 +52,11 @@ class _Completer:
 
     def _values(self, option: Option) -> Iterator[lsp.CompletionItem]:
         folder = self._typed[: self._typed.rfind("/") + 1]
-        for choice in () if folder else option.choices:
+        choices = option.choices
+        if option.value is Value.SETTING:
+            constants = definitions(self._document.analysis, Kind.CONSTANT)
+            choices = tuple(f"{each.name}=" for each in constants)
+        for choice in () if folder else choices:
             yield self._item(choice, choice, self._start, ItemKind.Value)
         for name in (
             paths.listing(self._document, folder, option.suffixes) if option.suffixes else ()

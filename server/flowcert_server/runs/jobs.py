@@ -6,21 +6,26 @@ The engine is loaded there, and never in the server.
 import inspect
 import json
 import pickle
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import chdir
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import flowcert
+from flowcert.defaults import OUTPUTS
 from flowcert.limits import Progress, Step
 from flowcert.reports import Action, Picture, Report, Tone, data_uri
 from flowcert_language.errors import InputError
 from flowcert_language.files import refuse_overwriting
+from flowcert_language.spelling import listing
+from flowcert_server.documents import real_path
 from flowcert_server.runs.comments import write_comment
-from flowcert_server.runs.options import Kind
+from flowcert_server.runs.options import OTHER_JOBS, Kind
 from flowcert_server.stamps import Stamps, stamps
 
+MEANS = ("timeout", "single_pass", "report")
 EXPORTS = {".json": "JSON", ".vnnlib": "VNN-LIB", ".smt2": "SMT-LIB"}
 REPAIR_SCOPE = (
     "Only this property was proved of the new model. To keep others too, or its behaviour on your "
@@ -30,17 +35,39 @@ REPAIR_SCOPE = (
 
 @dataclass(frozen=True)
 class Question:
-    """A run comment, with its words as the keywords of a job.
+    """A run comment, with its words as the keywords of a `job`, which a `selector` may choose.
 
-    `files` are all that it names, and `folder` is where to offer to save things.
+    `files` are all that it names to read, and its paths start from `folder`.
     """
 
     kind: Kind
+    job: str
+    selector: str | None
     uri: str
     certifier: flowcert.CertifierText
     keywords: Mapping[str, Any]
     files: tuple[Path, ...]
     folder: Path
+
+    def path(self, keyword: str) -> Path:
+        return self.folder / str(self.keywords[keyword])
+
+    @property
+    def problem(self) -> dict[str, Any]:
+        """What is asked, apart from how long it may take and where it is saved."""
+        return {k: value for k, value in self.keywords.items() if k not in (*MEANS, *OUTPUTS)}
+
+    def about(self, neuron: str) -> "Question":
+        return replace(self, job="bounds", keywords=self.problem | {"neuron": neuron})
+
+
+class Share(NamedTuple):
+    """A rule's share of the lost margin, and the neuron at which it loses most, if known."""
+
+    transformer: str
+    operator: str
+    share: float
+    neuron: str
 
 
 @dataclass(frozen=True)
@@ -50,6 +77,7 @@ class Finished:
     report: Report
     files: Stamps = field(default_factory=dict)
     result: bytes | None = None
+    shares: tuple[Share, ...] = ()
 
 
 def answer(question: Question, previous: bytes | None, progress: Progress) -> Finished:
@@ -57,53 +85,84 @@ def answer(question: Question, previous: bytes | None, progress: Progress) -> Fi
 
     files = stamps(files_behind(question.files))
 
-    def finished(result: flowcert.Answer) -> Finished:
-        return _finished(question, result, previous, files)
-
     def forward(step: Step) -> None:
-        progress(step if step.so_far is None else replace(step, so_far=finished(step.so_far)))
+        if step.so_far is not None:
+            step = replace(step, so_far=_finished(question, step.so_far, previous, files))
+        progress(step)
 
-    job, chosen_by, keywords = _job(question)
-    taken = inspect.signature(job).parameters
-    if extra := [name.replace("_", "-") for name in keywords if name not in taken]:
-        raise InputError(f"`{extra[0]}` does not go with {chosen_by}. Remove it.")
-    offered = {"certifier": question.certifier, "with_bounds": True, "progress": forward}
-    return finished(job(**keywords, **{k: v for k, v in offered.items() if k in taken}))
+    job = getattr(flowcert, question.job)
+    with chdir(question.folder):
+        result = job(**_keywords(question, inspect.signature(job).parameters, forward))
+        if page := question.keywords.get("report"):
+            result.save_report(page)
+            result = replace(result, written=(*result.written, page))
+        return _finished(question, result, previous, stamps(_read(question, result)) | files)
 
 
-def _job(question: Question) -> tuple[Callable[..., flowcert.Answer], str, dict[str, Any]]:
-    """The job, words for what selects it, and its keywords."""
-    keywords = dict(question.keywords)
-    if question.kind is Kind.PRECONDITION:
-        return flowcert.precondition, "one path", keywords
-    return flowcert.certify, "one property", keywords
+def _keywords(
+    question: Question, taken: Mapping[str, object], progress: Progress
+) -> dict[str, Any]:
+    given = {k: value for k, value in question.keywords.items() if k not in ("report", "baseline")}
+    if extra := [name for name in given if name not in (*taken, question.selector)]:
+        name, others = extra[0].replace("_", "-"), OTHER_JOBS.get(question.kind, {})
+        homes = [k for k, job in others.items() if extra[0] in _parameters(job)]
+        if question.selector or not homes:
+            raise InputError(f"`{name}` does not go with `{question.selector}`. Remove it.")
+        raise InputError(f"`{name}` goes with {listing(homes, 'or')}. Add that, or remove it.")
+    offered = {"certifier": question.certifier, "with_bounds": True, "progress": progress}
+    offered |= {"certifiers": [question.certifier, *question.keywords.get("baseline", ())]}
+    return {k: value for k, value in (offered | given).items() if k in taken}
+
+
+def _parameters(job: str) -> Mapping[str, object]:
+    return inspect.signature(getattr(flowcert, job)).parameters
+
+
+def _read(question: Question, result: flowcert.Answer) -> Iterator[Path]:
+    """What the run read beyond the comment's files: a list's models, and a baseline's imports."""
+    own = question.certifier
+    seen = {own.path and real_path(own.path), *own.buffers}
+    folders = {each for each in question.files if each.is_dir()}
+    for path in result.call.read if result.call else ():
+        if real_path(path) not in seen and folders.isdisjoint(path.parents):
+            yield path
 
 
 def _finished(
     question: Question, result: flowcert.Answer, previous: bytes | None, files: Stamps
 ) -> Finished:
-    kept, actions = None, list[Action]()
-    if isinstance(result, flowcert.Result):
+    kept, bounds, actions = None, None, list[Action]()
+    if isinstance(result, flowcert.Result | flowcert.OutputBounds):
         report = result.report(True, pickle.loads(previous) if previous else None)
-        kept = pickle.dumps(result)
-        if result.verdict is flowcert.Verdict.TIMEOUT:
-            advice = limit_advice(question.keywords["timeout"])
-            report = replace(report, paragraphs=(*report.paragraphs, advice))
-        actions += _on_counterexample(question, result, report, files)
+        kept, bounds = pickle.dumps(result), getattr(result, "bounds", result)
     else:
         report = result.report(True)
+    paragraphs = [*report.paragraphs, *(f"Wrote {each}." for each in result.written)]
+    if isinstance(result, flowcert.Result):
+        if result.verdict is flowcert.Verdict.TIMEOUT:
+            paragraphs.append(limit_advice(question.keywords["timeout"]))
+        actions += _on_counterexample(question, result, report, files)
     if isinstance(result, flowcert.Derivation | flowcert.Cover | flowcert.Widening):
         actions += _exports(question, result, files)
     took = f", in {result.seconds:.2f} s" if hasattr(result, "seconds") else ""
-    return Finished(_sendable(report, subject(question) + took, actions), files, kept)
+    report = replace(report, paragraphs=tuple(filter(None, paragraphs)))
+    sendable = _sendable(report, _subject(question) + took, actions)
+    return Finished(sendable, files, kept, tuple(_shares(bounds)))
 
 
-def subject(question: Question) -> str:
+def _shares(bounds: Any) -> Iterator[Share]:
+    losses = getattr(bounds, "losses", None)
+    for rule in losses.rules if losses else ():
+        own = (f"{e.layer}:{e.index}" for e in losses.neurons if e.operator == rule.operator)
+        yield Share(rule.transformer, rule.operator, rule.share, next(own, ""))
+
+
+def _subject(question: Question) -> str:
     names = " and ".join(each.name for each in question.files if each.suffix != ".cf")
-    uses_certifier = question.kind is not Kind.PRECONDITION or {"cover", "widen"} & {
-        *question.keywords
-    }
-    return f"{question.certifier.name} on {names}" if uses_certifier else names
+    if "certifier" not in _parameters(question.job) and "baseline" not in question.keywords:
+        return names
+    beside = ", ".join(question.keywords.get("baseline", ()))
+    return question.certifier.name + f" beside {beside}" * bool(beside) + f" on {names}"
 
 
 def limit_advice(seconds: float) -> str:
@@ -117,10 +176,10 @@ def _on_counterexample(
 
     if not (found := result.counterexample):
         return
-    model, property = question.keywords["model"], question.keywords.get("property")
-    if property and can_repair(model):
+    model = question.path("model")
+    if question.problem.keys() - {"set", "optimise"} == {"model", "property"} and can_repair(model):
         repaired = model.with_name(f"{_stem(model)}.repaired.onnx")
-        problem = (question.uri, str(model), str(property))
+        problem = (question.uri, str(model), str(question.path("property")))
         yield Action("Repair", "flowcert.repair", problem, str(repaired))
     row, stem = ",".join(map(repr, found.input)), question.folder / _stem(model)
     yield Action("Copy input", "flowcert.copy", (row,))
@@ -143,7 +202,7 @@ def _exports(
     with TemporaryDirectory() as folder:
         flowcert.save_precondition(result.precondition, stored := Path(folder, "stored.json"))
         arguments = (stored.read_text("utf-8"), json.dumps([*files]))
-    stem = question.folder / f"{_stem(question.keywords['model'])}.precondition"
+    stem = question.folder / f"{_stem(question.path('model'))}.precondition"
     for suffix, name in EXPORTS.items():
         if suffix == ".json" or not isinstance(result, flowcert.Widening):
             yield Action(f"Export {name}", "flowcert.exportStored", arguments, f"{stem}{suffix}")

@@ -16,6 +16,8 @@ TITLES = {
     Kind.CERTIFY: "Run certifier",
     Kind.PRECONDITION: "Derive precondition",
     Kind.COMPARE: "Compare",
+    Kind.BOUNDS: "Bound the outputs",
+    Kind.RADIUS: "Find the radii",
 }
 
 

@@ -22,9 +22,14 @@ def home_expanded(name: str) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
 
 
+def as_typed(name: str) -> Path:
+    """A path may be written as on Windows."""
+    return home_expanded(name.replace("\\", "/"))
+
+
 def resolve(document: Document, name: str) -> Path:
-    """Paths start from the document's folder, and may be written as on Windows."""
-    path = home_expanded(name.replace("\\", "/"))
+    """Paths start from the document's folder."""
+    path = as_typed(name)
     if path.is_absolute():
         return path
     if document.path is None:

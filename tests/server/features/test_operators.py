@@ -23,7 +23,7 @@ def labels(file, marked):
 def test_hover_gives_the_comment_and_the_fact(open_file):
     file = open_file(TEXT)
     assert not file.diagnostics()
-    for part in ("operator Gate(Float a, Float b)", "A gate", "curr = prev_0 * sigma(prev_1)"):
+    for part in ("operator Gate(a, b)", "A gate", "curr = prev_0 * sigma(prev_1)"):
         assert part in file.hover("Ga|te(a")
     assert "curr = prev * prev * prev" in file.hover("Cu|be ->")
 
@@ -41,7 +41,7 @@ def test_completion_offers_its_rule_its_operands_and_its_function(open_file):
 def test_signature_help_and_outline(open_file):
     file = open_file(TEXT)
     found = file.request(lsp.TEXT_DOCUMENT_SIGNATURE_HELP, position=file.at("(Cube(|"))
-    assert found.signatures[0].label == "operator Cube(Float x)"
+    assert found.signatures[0].label == "operator Cube(x)"
     symbols = {each.name: each for each in file.request(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL)}
     assert symbols["Cube"].kind == lsp.SymbolKind.Operator
     assert symbols["back"].children[0].detail == "prev = curr * curr * curr"

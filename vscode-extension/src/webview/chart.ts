@@ -31,9 +31,9 @@ export function chart(bars: Bar[], choose: (index: number) => void): HTMLElement
     track.append(span("zero", [0, 0], scale));
     const label = element("div", "label", bar.label);
     label.title = bar.label;
-    if (bar.action) {
+    if (bar.neuron) {
       label.replaceChildren(button(bar.label, "link", () => choose(index)));
-      label.title = bar.action.title;
+      label.title = track.title = `Show neuron ${bar.neuron}`;
       track.classList.add("link");
       track.addEventListener("click", () => choose(index));
     }

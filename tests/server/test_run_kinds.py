@@ -1,0 +1,103 @@
+"""Every job from a run comment."""
+
+import json
+from base64 import b64decode
+
+import pytest
+
+from tests.server.test_runs import SEVEN, press, section
+
+DIGITS = "nets/digits.onnx specs/seven.vnnlib"
+BOX = 'where="0 <= X_0 <= 1" where="0 <= X_1 <= 1"'
+
+
+@pytest.fixture
+def run(editor, open_file, certifier):
+    def run(comment):
+        file = open_file(certifier.replace(SEVEN, f"// {comment}"))
+        assert file.diagnostics() == []
+        lens = next(each for each in file.lenses() if f"// {comment}" in each.command.arguments)
+        editor.execute(lens.command.command, *lens.command.arguments)
+        return file.report()
+
+    return run
+
+
+def test_a_property_in_the_users_terms(run, tmp_path):
+    holds = run(f'certify: nets/tiny.onnx {BOX} post="Y_0 < 100" save-property=box.vnnlib')
+    assert (holds.title, holds.paragraphs[-1]) == ("Holds", "Wrote box.vnnlib.")
+    assert "(declare-const X_1 Real)" in (tmp_path / "box.vnnlib").read_text()
+    broken = run(f"certify: nets/tiny.onnx {BOX} --post 'Y_0 > 100'")
+    assert broken.title == "Violated"
+    assert "Repair" not in [each.title for each in broken.actions]
+
+
+def test_a_data_set_agrees_with_the_terminal(run, flowcert, tmp_path):
+    options = "--data data/digits.csv --epsilon 0.06 --limit 6 --single-pass"
+    report = run(f"certify: nets/digits.onnx {options}")
+    done = flowcert(
+        "certify", "certifier.cf", "nets/digits.onnx", *options.split(), "--json", cwd=tmp_path
+    )
+    verdicts = [each["verdict"] for each in json.loads(done.stdout)["samples"]]
+    assert [row[3] for row in section(report, "Samples").rows] == verdicts
+
+
+@pytest.mark.parametrize(
+    ("comment", "title"),
+    [
+        (f"bounds: {DIGITS}", "Guaranteed bounds"),
+        ("radius: nets/digits.onnx data=data/digits.csv limit=1 single-pass", "Certified radii"),
+        ("precondition: nets/tiny.onnx input=1,2 epsilon=0.01 verify", "Holds"),
+    ],
+)
+def test_each_job_has_a_comment(run, comment, title):
+    assert run(comment).title.startswith(title)
+
+
+@pytest.mark.parametrize("way", ["cover", "widen"])
+def test_a_cover_and_a_widening_are_exported(editor, run, tmp_path, way):
+    report = run(f'precondition: nets/tiny.onnx input=1,2 epsilon=1 post="Y_0 < 7" {way}')
+    assert report.subject.startswith("file0.cf on tiny.onnx")
+    press(editor, report, "Export JSON")
+    assert json.loads((tmp_path / "tiny.precondition.json").read_text())["regions"]
+
+
+@pytest.mark.parametrize(
+    ("comment", "said"),
+    [
+        (f"certify: {DIGITS} epsilon=0.1", "`epsilon` goes with `data`"),
+        (f"certify: {DIGITS} data=data/digits.csv", "`property` does not go with `data`"),
+        ("precondition: nets/tiny.onnx input=1,2 cover widen", "separate runs"),
+        ("precondition: nets/tiny.onnx input=1,2 verify", "`epsilon=E`"),
+        (f"compare: depoly {DIGITS}", "Did you mean `deeppoly`"),
+    ],
+)
+def test_advice_is_in_the_words_of_a_comment(run, comment, said):
+    report = run(comment)
+    assert report.title == "Cannot run"
+    assert said in report.paragraphs[0]
+
+
+def test_a_comparison_beside_baselines(run):
+    rows = section(run(f"compare: interval intervals.cf {DIGITS}"), "One pass").rows
+    assert [row[:2] for row in rows] == [
+        ["file0.cf", "holds"],
+        ["interval", "unknown"],
+        ["intervals.cf", "unknown"],
+    ]
+
+
+def test_a_comparison_on_a_list_has_a_cactus_plot_and_follows_its_models(editor, run, tmp_path):
+    (tmp_path / "list.csv").write_text("nets/digits.onnx,specs/seven.vnnlib,60\n")
+    report = run("compare: interval instances=list.csv single-pass csv=table.csv")
+    assert [row[:2] for row in section(report, "Certifiers").rows] == [
+        ["file0.cf", "1"],
+        ["interval", "0"],
+    ]
+    assert b"<svg" in b64decode(section(report, "Cactus plot").source.split(",")[1])
+    assert (tmp_path / "table.csv").is_file()
+    assert (tmp_path / "list.results.jsonl").is_file()
+    asked = {"basis": editor.sent("flowcert/report")[-1].basis}
+    assert editor.request("flowcert/outdated", asked) is None
+    (tmp_path / "nets/digits.onnx").write_bytes(b"")
+    assert editor.request("flowcert/outdated", asked) == "digits.onnx has changed on disk"
