@@ -163,7 +163,7 @@ def test_a_burst_of_edits_and_saves_never_shows_a_verdict_on_other_text(
         if step % 3 == 0:
             file.save()
         if step % 9 == 0:
-            editor.until(lambda: file.states() and "checking" not in file.states())
+            file.await_states("proved", "proved" if step % 2 else "refuted")
     file.await_states("proved", "proved")
     shown = [each for each in editor.sent("flowcert/rules") if each.uri == file.uri]
     verdicts = {(sound[each.version], each.rules[1].state) for each in shown}

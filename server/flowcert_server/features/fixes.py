@@ -34,7 +34,8 @@ def _action(document: Document, fix: Fix) -> lsp.CodeAction:
 
 def _diagnostic_fixes(server: Server, document: Document, span: Span) -> Iterator[lsp.CodeAction]:
     for diagnostic in server.diagnostics(document):
-        if any(_touches(span, each.span) for each in (diagnostic, *diagnostic.fixes)):
+        places = (diagnostic.span, *(each.span for each in diagnostic.fixes))
+        if any(_touches(span, each) for each in places):
             for fix in _safe_fixes(document, diagnostic):
                 action = _action(document, fix)
                 action.diagnostics = [to_protocol(document, diagnostic, server.locate)]

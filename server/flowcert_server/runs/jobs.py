@@ -151,8 +151,9 @@ def _finished(
 
 
 def _shares(bounds: Any) -> Iterator[Share]:
-    losses = getattr(bounds, "losses", None)
-    for rule in losses.rules if losses else ():
+    if (losses := getattr(bounds, "losses", None)) is None:
+        return
+    for rule in losses.rules:
         own = (f"{e.layer}:{e.index}" for e in losses.neurons if e.operator == rule.operator)
         yield Share(rule.transformer, rule.operator, rule.share, next(own, ""))
 
