@@ -7,9 +7,9 @@ from flowcert.batches import certify_data as certify_data
 from flowcert.batches import certify_instances as certify_instances
 from flowcert.batches import load_results as load_results
 from flowcert.batches import radius as radius
-from flowcert.certifying import OutputBounds as OutputBounds
+from flowcert.bounding import OutputBounds as OutputBounds
+from flowcert.bounding import bounds as bounds
 from flowcert.certifying import Result as Result
-from flowcert.certifying import bounds as bounds
 from flowcert.certifying import certify as certify
 from flowcert.certifying import compete as compete
 from flowcert.checking import Check as Check

@@ -126,3 +126,11 @@ def source(table: TableLike) -> TableLike:
 
 def texts(given: Texts | None) -> tuple[str, ...]:
     return () if given is None else (given,) if isinstance(given, str) else tuple(given)
+
+
+def names_of(names: Texts | None) -> list[str] | None:
+    if not isinstance(names, str):
+        return None if names is None else list(map(str, names))
+    from flowcert_engine.preconditions.inputs import read_names
+
+    return read_names(names)

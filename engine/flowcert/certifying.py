@@ -22,12 +22,14 @@ from flowcert.arguments import (
     Texts,
     constants_of,
     load_certifier,
+    names_of,
     optional_path,
     positive_seconds,
     source,
     steps,
     texts,
 )
+from flowcert.bounding import OutputBounds
 from flowcert.calls import evidence_now
 from flowcert.defaults import SEARCH_SECONDS
 from flowcert.jobs import job
@@ -37,7 +39,6 @@ from flowcert_engine.data.terms import Statement, Terms
 from flowcert_engine.network.source import Model, ModelLike, as_model
 from flowcert_engine.properties.outline import Outline, outline
 from flowcert_engine.properties.property import Property, Tensor
-from flowcert_engine.reports.bounds import bounds_report, detailed_bounds
 from flowcert_engine.reports.model import Json, Report, Section
 from flowcert_engine.reports.questions import property_question
 from flowcert_engine.reports.verdicts import detailed_verdict, verdict_report
@@ -52,17 +53,6 @@ if TYPE_CHECKING:
     from flowcert_engine.network.graph import Network
 
 INPUT_SUFFIXES = (".cf", ".onnx", ".data", ".vnnlib", ".gz")
-
-
-@dataclass(frozen=True, repr=False, kw_only=True)
-class OutputBounds(Answer, results.OutputBounds):
-    before_softmax: bool
-    by_layer: bool = False
-
-    def report(self, detailed: bool = False, previous: "OutputBounds | None" = None) -> Report:
-        if detailed:
-            return detailed_bounds(self, self.before_softmax, previous)
-        return bounds_report(self, self.before_softmax, self.by_layer)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -93,31 +83,6 @@ class Result(Answer, results.Result):
 
 
 @job
-def bounds(
-    model: ModelLike,
-    property: File,
-    *,
-    certifier: CertifierLike = DEFAULT_CERTIFIER,
-    set: Settings = (),
-    layers: bool = False,
-    optimise: int = 0,
-) -> OutputBounds:
-    """Bound a model's outputs over a property's inputs, in one pass.
-
-    `optimise` gives each bound so many steps on the certifier's free parameters.
-    With `layers`, the result shows each layer's figures when it is printed.
-    """
-    from flowcert_engine.network.load import load_network
-    from flowcert_engine.properties.vnnlib import load_property
-    from flowcert_engine.search.bounds import output_bounds
-
-    loaded = load_certifier(certifier, set)
-    network = load_network(as_model(model), lambda: loaded.declared)
-    found = output_bounds(loaded, network, load_property(Path(property)), steps(optimise))
-    return OutputBounds.of(found, before_softmax=network.softmax, by_layer=layers)
-
-
-@job
 def certify(
     model: ModelLike,
     property: File | None = None,
@@ -142,7 +107,7 @@ def certify(
     In place of a `property` file, the ranges of the `domain` table and the conditions in `where`
     give the region, and `post` says what must hold there.
     `optimise` gives each bound of the first pass so many steps on the free parameters.
-    `with_bounds` adds the output bounds, from one more pass. The time limit covers loading.
+    `with_bounds` adds the output bounds and the lost margin. The time limit covers loading.
     """
     positive_seconds(timeout)
     terms = Terms(
@@ -150,12 +115,11 @@ def certify(
         source(domain),
         texts(where),
         texts(post),
-        _names(names),
+        names_of(names),
         label_column,
         head,
     )
-    if property is None and domain is None and not terms.where:
-        raise InputError("Nothing gives the region. Add a PROPERTY, --domain FILE or --where.")
+    terms.require_region()
     saved = optional_path(save_property)
     if saved and saved.suffix.lower() != ".vnnlib":
         raise InputError(f"--save-property writes VNN-LIB. End {saved} in .vnnlib.")
@@ -171,14 +135,6 @@ def certify(
         steps(optimise),
     )
     return _decide(question, timeout, progress)
-
-
-def _names(names: Texts | None) -> list[str] | None:
-    if not isinstance(names, str):
-        return None if names is None else list(map(str, names))
-    from flowcert_engine.preconditions.inputs import read_names
-
-    return read_names(names)
 
 
 @job
@@ -289,5 +245,10 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
         progress(Step("Bounding the outputs", 1, so_far=result))
         with suppress(InputError):  # The property allows no input.
             outputs = output_bounds(verifier.certifier, network, property, question.optimise)
-            return replace(result, bounds=OutputBounds.of(outputs, before_softmax=network.softmax))
+            bounds = OutputBounds.of(outputs, before_softmax=network.softmax)
+            progress(Step("Charging the lost margin", 1, so_far=replace(result, bounds=bounds)))
+            from flowcert_engine.precision.inspection import Inspection
+
+            losses = Inspection(verifier.certifier, network, property, 0).losses()
+            return replace(result, bounds=replace(bounds, losses=losses))
     return result

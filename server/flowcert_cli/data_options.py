@@ -69,3 +69,14 @@ SchedulerOption = Annotated[
 InstancesOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A VNN-COMP list. No MODEL or PROPERTY.")
 ]
+PostOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="CONDITION",
+        help='What must hold, as in "Y_0 < 300", "class = benign" or "P(benign) > 0.9".',
+    ),
+]
+NamesOption = Annotated[
+    str | None,
+    typer.Option(metavar="A,B|FILE", help="The inputs' names, in the model's order."),
+]

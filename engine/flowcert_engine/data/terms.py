@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from flowcert_language.errors import InputError
+
 if TYPE_CHECKING:
     from flowcert_engine.data.columns import Columns
 
@@ -20,6 +22,10 @@ class Terms:
     names: Sequence[str] | None = None
     label_column: str | None = None
     head: str | None = None
+
+    def require_region(self) -> None:
+        if self.property is None and self.domain is None and not self.where:
+            raise InputError("Nothing gives the region. Add a PROPERTY, --domain FILE or --where.")
 
     def is_typed(self) -> bool:
         """Whether there is more to it than a property file."""

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from flowcert_engine.properties.property import Property, Row
 
-MOST_INPUTS, MOST_CASES = 60, 12
+MOST_INPUTS, FEW_INPUTS, MOST_CASES = 60, 10, 12
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,8 @@ def outline(property: Property) -> Outline | None:
     if not property.regions:
         return None
     box, cases = property.regions[0].box, property.regions[0].cases
-    ends = zip(box.lower[:MOST_INPUTS], box.upper, strict=False)
+    shown = MOST_INPUTS if property.input_size <= MOST_INPUTS else FEW_INPUTS
+    ends = zip(box.lower[:shown], box.upper, strict=False)
     return Outline(
         len(property.regions),
         property.input_size,

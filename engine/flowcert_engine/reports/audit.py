@@ -51,8 +51,9 @@ def audit_page(
         asked = [QUESTIONS[job].format_map(names), *asked]
     assumed = [*OF_NETWORKS * (not job.startswith("check")), TRUSTED]
     chapters = (
-        Chapter("Question", asked),
+        Chapter("Question", [each for each in asked if not isinstance(each, Table)]),
         Chapter("Answer", [report]),
+        Chapter("The region", [each for each in asked if isinstance(each, Table)]),
         Chapter("What the answer assumes", assumed),
         Chapter("Proved rules", [*_rules(proofs)]),
         Chapter("Evidence", [*_evidence(evidence)]),

@@ -3,20 +3,50 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from statistics import fmean
+from typing import NamedTuple
 
-from flowcert_engine.reports.model import Bar, Chart, Report, Table, Tone, interval, own_fields
+from flowcert_engine.precision.results import Losses, NeuronView
+from flowcert_engine.reports.model import (
+    INK,
+    Bar,
+    Chart,
+    Picture,
+    Report,
+    Section,
+    Table,
+    Tone,
+    data_uri,
+    interval,
+    own_fields,
+)
+from flowcert_engine.reports.precision import (
+    loss_charts,
+    loss_tables,
+    neuron_plot,
+    neuron_sections,
+    neuron_title,
+    share_text,
+)
 from flowcert_engine.reports.terminal import shortened
 from flowcert_engine.search.results import LayerSummary, OutputBounds
 
 MOST_ROWS = 40
 DIGITS, TABLE_DIGITS = 4, 7
-NAME_WIDTH = 22
+NAME_WIDTH = 20
 
 
-def bounds_report(bounds: OutputBounds, softmax: bool, layers: bool) -> Report:
+class Inside(NamedTuple):
+    """What was asked of the pass, beside its bounds."""
+
+    layers: bool
+    losses: Losses | None
+    neuron: NeuronView | None
+
+
+def bounds_report(bounds: OutputBounds, softmax: bool, inside: Inside) -> Report:
     """`softmax` tells that the bounds are those of the scores before a final Softmax."""
     ends = enumerate(zip(bounds.lower, bounds.upper, strict=True))
     rows = tuple((f"Y_{j}", *outward(lower, upper, TABLE_DIGITS)) for j, (lower, upper) in ends)
@@ -30,20 +60,38 @@ def bounds_report(bounds: OutputBounds, softmax: bool, layers: bool) -> Report:
         "These are the scores before the model's final Softmax." * softmax,
         bounds.reason,
     ]
+    sections: list[Section] = [outputs]
+    if inside.layers:
+        sections[:0] = _layers(bounds.layers, inside.losses), *loss_tables(inside.losses)
+    if inside.neuron:
+        sections += neuron_sections(inside.neuron)
+    more = {"losses": inside.losses, "neuron": inside.neuron}
     return Report(
         "Guaranteed bounds" if bounds.guaranteed else "Bounds that are not guaranteed",
         Tone.GOOD if bounds.guaranteed else Tone.OPEN,
         paragraphs=tuple(filter(None, paragraphs)),
-        sections=(_layers(bounds.layers), outputs) if layers else (outputs,),
-        data=lambda: own_fields(OutputBounds, bounds) | {"before_softmax": softmax},
+        sections=tuple(sections),
+        data=lambda: (
+            own_fields(OutputBounds, bounds)
+            | {"before_softmax": softmax}
+            | {k: x and asdict(x) for k, x in more.items()}
+        ),
     )
 
 
-def detailed_bounds(bounds: OutputBounds, softmax: bool, previous: OutputBounds | None) -> Report:
+def detailed_bounds(
+    bounds: OutputBounds, softmax: bool, inside: Inside, previous: OutputBounds | None
+) -> Report:
+    sections: list[Section] = []
+    if view := inside.neuron:
+        picture = data_uri("image/svg+xml", neuron_plot(view, "svg", INK, None))
+        sections += Picture(neuron_title(view), "", picture), *neuron_sections(view)
+    if inside.losses:
+        sections += loss_charts(inside.losses, bounds.layers)
     return replace(
-        bounds_report(bounds, softmax, layers=False),
+        bounds_report(bounds, softmax, inside),
         paragraphs=tuple(filter(None, [_gain(bounds), bounds.reason])),
-        sections=(_outputs(bounds, previous, softmax), _widths(bounds, previous)),
+        sections=(*sections, _outputs(bounds, previous, softmax), _widths(bounds, previous)),
     )
 
 
@@ -63,8 +111,9 @@ def _gain(bounds: OutputBounds) -> str:
     )
 
 
-def _layers(layers: Sequence[LayerSummary]) -> Table:
-    header = ("layer", "node", "operator", "neurons", "mean width", "unstable", "ms")
+def _layers(layers: Sequence[LayerSummary], losses: Losses | None) -> Table:
+    shares = dict(enumerate(losses.layers if losses else ()))
+    header = ("layer", "node", "operator", "neurons", "mean width", "unstable", "ms", "lost")
     rows = tuple(
         (
             str(number),
@@ -74,10 +123,11 @@ def _layers(layers: Sequence[LayerSummary]) -> Table:
             f"{layer.mean_width:.4g}",
             "" if layer.unstable is None else str(layer.unstable),
             f"{1000 * layer.seconds:.1f}",
+            share_text(shares[number]) if number and shares else "",
         )
         for number, layer in enumerate(layers)
     )
-    return Table("Layers", "", header, rows, f">5 <{NAME_WIDTH} <11 >8 >10 >8 >8")
+    return Table("Layers", "", header, rows, f">5 <{NAME_WIDTH} <11 >7 >10 >8 >6 >6")
 
 
 def _outputs(bounds: OutputBounds, previous: OutputBounds | None, softmax: bool) -> Chart:
@@ -117,7 +167,7 @@ def _widths(bounds: OutputBounds, previous: OutputBounds | None) -> Chart:
                 change="" if old is None else _growth(layer.mean_width, old),
             )
         )
-    note = "The mean distance between a neuron's bounds, which shows where precision goes."
+    note = "The mean distance between a neuron's bounds."
     return Chart("Width by layer", note, tuple(bars))
 
 

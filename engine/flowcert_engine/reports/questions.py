@@ -41,4 +41,4 @@ def region_table(outline: Outline, stated: Statement | None) -> Table:
         f"These are the first {len(rows)} of {outline.inputs:,} inputs."
         * (outline.inputs > len(rows)),
     ]
-    return Table("The region", " ".join(filter(None, notes)), ("input", "values"), tuple(rows))
+    return Table("", " ".join(filter(None, notes)), ("input", "values"), tuple(rows))

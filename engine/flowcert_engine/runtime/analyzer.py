@@ -113,7 +113,7 @@ class Analyzer:
             if not len(boxes := pending.pop()):
                 continue
             try:
-                parts.append((boxes, self._pass(boxes, lower, upper, known or {}, deadline)))
+                parts.append((boxes, self._pass(boxes, lower, upper, known or {}, deadline)[0]))
             except Unbounded as lost:
                 reason = lost.reason
                 pending.append(np.delete(boxes, lost.boxes))
@@ -126,6 +126,12 @@ class Analyzer:
             return parts[0][1]
         return self._assembled(parts, count, reason)
 
+    def inspect(
+        self, lower: Floats, upper: Floats, known: Mapping[int, Known]
+    ) -> tuple[Bounds, Run]:
+        """One pass, and the run that holds its fields. Raises Unbounded."""
+        return self._pass(np.arange(len(lower)), lower, upper, known, None)
+
     def _pass(
         self,
         boxes: Indices,
@@ -133,7 +139,7 @@ class Analyzer:
         upper: Floats,
         known: Mapping[int, Known],
         deadline: float | None,
-    ) -> Bounds:
+    ) -> tuple[Bounds, Run]:
         if len(boxes) < len(lower):
             known = {layer: each.take(boxes) for layer, each in known.items()}
         compiled, grids = self.certifier.compiled, self._grids
@@ -143,7 +149,7 @@ class Analyzer:
         with np.errstate(all="ignore"):
             run = Run(space, OPERATIONS, deadline, compiled.start, self._lasting)
             one = Pass(compiled, run, known)
-            return one.over(lower[boxes], upper[boxes], self._tasks)
+            return one.over(lower[boxes], upper[boxes], self._tasks), run
 
     def _assembled(
         self, parts: Sequence[tuple[Indices, Bounds]], count: int, reason: str | None

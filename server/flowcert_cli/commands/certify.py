@@ -36,17 +36,8 @@ def command(
     ] = None,
     domain: data_options.DomainOption = None,
     where: data_options.WhereOption = None,
-    post: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="CONDITION",
-            help='What must hold, as in "Y_0 < 300", "class = benign" or "P(benign) > 0.9".',
-        ),
-    ] = None,
-    names: Annotated[
-        str | None,
-        typer.Option(metavar="A,B|FILE", help="The inputs' names, in the model's order."),
-    ] = None,
+    post: data_options.PostOption = None,
+    names: data_options.NamesOption = None,
     save_property: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the property as VNN-LIB.")
     ] = None,
