@@ -24,7 +24,7 @@ from flowcert_engine.certifier import load_certifier
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.load import load_network
 from flowcert_engine.preconditions.covering.cover import cover
-from flowcert_engine.preconditions.covering.judge import Judge
+from flowcert_engine.preconditions.covering.verifier import BoxVerifier
 from flowcert_engine.preconditions.covering.widen import widen
 from flowcert_engine.preconditions.paths.derive import conditions_of, derive
 from flowcert_engine.preconditions.problem import Problem, load_problem
@@ -164,11 +164,11 @@ def around(problem: Problem, epsilon: float) -> Problem:
 def certified_radius(problem: Problem) -> float:
     """The largest epsilon that one pass of `deeppoly` proves, by bisection."""
     low, high = 0.0, 0.2
-    judge = Judge(problem, load_certifier("deeppoly"), problem.required_box("A benchmark"), np.inf)
+    verifier = BoxVerifier(problem, load_certifier("deeppoly"), problem.required_box("A benchmark"), np.inf)
     for _ in range(14):
         lower, upper = around(problem, middle := (low + high) / 2).required_box("A benchmark")
-        box = replace(judge.whole_box(), lower=lower[None], upper=upper[None])
-        low, high = (middle, high) if judge.safe(judge.bound(box))[0] else (low, middle)
+        box = replace(verifier.whole_box(), lower=lower[None], upper=upper[None])
+        low, high = (middle, high) if verifier.safe(verifier.bound(box))[0] else (low, middle)
     return low
 
 

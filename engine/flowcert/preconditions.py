@@ -66,7 +66,7 @@ class _Derived(Answer):
         return super().of(found, **more)
 
     def report(self, detailed: bool = False) -> Report:
-        assert isinstance(self, results.Outcome)
+        assert isinstance(self, results.AnyResult)
         return precondition_report(self, self.steps, detailed)
 
 

@@ -12,14 +12,14 @@ from flowcert_engine.preconditions.precondition import Region
 from flowcert_engine.preconditions.regions.geometry import slice_of
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.programs import centre_of
-from flowcert_engine.preconditions.results import Cover, Derivation, Widening
+from flowcert_engine.preconditions.results import Cover, Derivation, Rules, Widening
 from flowcert_engine.typography import percent
 
 SAFE, INNER, VIOLATING = "#2e9bd6", "#1b6ca8", "#e8743b"
 SMALLEST_IMAGE = 7
 RASTER = 160
 
-Drawable = Derivation | Cover | Widening
+Drawable = Derivation | Cover | Rules | Widening
 
 
 def plot(
@@ -133,6 +133,7 @@ def _title(result: Drawable, sliced: bool) -> str:
     if not result.precondition.regions and not isinstance(result, Cover):
         return "No region"
     point = "the centre" if result.problem.input is None else "the test input"
+    point = "the mean of the first rule's rows" if isinstance(result, Rules) else point
     title = f"A slice through {point}" if sliced else "The precondition"
     if isinstance(result, Cover):
         return title + ", with shares of the whole box"
@@ -153,6 +154,11 @@ def _view(result: Drawable) -> tuple[list[int], Floats]:
     weights = np.ones(len(through)) if problem.box is None else problem.box[1] - problem.box[0]
     if isinstance(result, Derivation):
         weights = np.abs(result.influence) + 1e-12 * (weights > 0)
+    if isinstance(result, Rules):
+        through = result.centre
+        for rule in result.precondition.regions[:1]:
+            assert isinstance(rule, Polytope)
+            weights = weights * (np.abs(rule.floats[0][:1]).sum(axis=0) + 1e-12)
     if isinstance(result, Cover):
         # Just off the faces that boxes share, on which they would be drawn twice.
         through = through + 1e-9 * (problem.required_box("A plot")[1] - through)

@@ -1,4 +1,4 @@
-"""What the four jobs give back."""
+"""What the jobs give back."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -64,6 +64,42 @@ class Cover:
     seconds: float
 
 
+@dataclass(frozen=True)
+class Admission:
+    """Of a table's `rows`, so many are `meeting` the postcondition, and of those so many lie
+    `outside` the inputs considered. `added` counts those that each rule is the first to admit."""
+
+    rows: int
+    meeting: int
+    outside: int
+    added: tuple[int, ...]
+
+    @property
+    def admitted(self) -> int:
+        return sum(self.added)
+
+    @property
+    def share(self) -> float:
+        """Of the rows that meet the postcondition."""
+        return self.admitted / self.meeting if self.meeting else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """Each region of the precondition admits the most rows of the `data` that those before leave.
+
+    `centre` is the mean of the first one's rows.
+    """
+
+    problem: Problem
+    precondition: Precondition
+    data: Admission
+    holdout: Admission | None
+    centre: Floats
+    stopped: bool
+    seconds: float
+
+
 @dataclass(frozen=True, eq=False)
 class Widening:
     """With no region, `reason` says why. `scale` is what the box around the input was shrunk to.
@@ -89,4 +125,4 @@ class Verification:
     seconds: float
 
 
-Outcome = Derivation | Cover | Widening | Verification
+AnyResult = Derivation | Cover | Rules | Widening | Verification

@@ -14,14 +14,14 @@ from flowcert_engine.preconditions.formats.stored import (
 from flowcert_engine.preconditions.precondition import Region
 from flowcert_engine.preconditions.regions.geometry import area, corners
 from flowcert_engine.preconditions.regions.programs import Extent
-from flowcert_engine.preconditions.results import Cover, Derivation, Outcome, Widening
+from flowcert_engine.preconditions.results import Cover, Derivation, AnyResult, Widening
 
 # A cover can have a million regions. Its export has them all.
 MOST_LISTED_REGIONS = 1_000
 
 
-def outcome_data(outcome: Outcome) -> Json:
-    problem = outcome.problem
+def result_data(result: AnyResult) -> Json:
+    problem = result.problem
     shared = {
         "postcondition": problem.postcondition.text,
         "input": None if problem.input is None else problem.input.tolist(),
@@ -29,17 +29,17 @@ def outcome_data(outcome: Outcome) -> Json:
         "constraints": None,
         "radius": None,
         "box": _box(problem.box),
-        "seconds": outcome.seconds,
+        "seconds": result.seconds,
     }
-    match outcome:
+    match result:
         case Derivation():
-            return shared | _derivation(outcome)
+            return shared | _derivation(result)
         case Cover():
-            return shared | _cover(outcome)
+            return shared | _cover(result)
         case Widening():
-            return shared | _widening(outcome)
-    witness = outcome.counterexample and asdict(outcome.counterexample)
-    return shared | {"verdict": outcome.verdict.value, "counterexample": witness}
+            return shared | _widening(result)
+    witness = result.counterexample and asdict(result.counterexample)
+    return shared | {"verdict": result.verdict.value, "counterexample": witness}
 
 
 def _box(ends: Any) -> Json | None:

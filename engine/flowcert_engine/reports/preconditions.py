@@ -14,7 +14,7 @@ from flowcert_engine.preconditions.precondition import Precondition, Region
 from flowcert_engine.preconditions.regions.geometry import area, corners
 from flowcert_engine.preconditions.regions.polytope import Polytope, outside
 from flowcert_engine.preconditions.regions.programs import Extent
-from flowcert_engine.preconditions.results import Cover, Derivation, Outcome, Verification, Widening
+from flowcert_engine.preconditions.results import Cover, Derivation, AnyResult, Verification, Widening
 from flowcert_engine.reports.formulas import inequality, inward, linear_sum, number
 from flowcert_engine.reports.model import (
     INK,
@@ -26,7 +26,7 @@ from flowcert_engine.reports.model import (
     Tone,
     data_uri,
 )
-from flowcert_engine.reports.precondition_data import outcome_data
+from flowcert_engine.reports.precondition_data import result_data
 from flowcert_engine.reports.verdicts import STANDINGS
 from flowcert_engine.search.results import Verdict
 from flowcert_engine.typography import percent, printable
@@ -38,22 +38,22 @@ MOST_EXPLAINED = 20
 
 
 def precondition_report(
-    outcome: Outcome, steps: tuple[Statements, ...] = (), detailed: bool = False
+    result: AnyResult, steps: tuple[Statements, ...] = (), detailed: bool = False
 ) -> Report:
-    told = _told(outcome)
+    told = _told(result)
     sections = list(told.sections)
-    if detailed and not isinstance(outcome, Verification):
+    if detailed and not isinstance(result, Verification):
         from flowcert_engine.preconditions.plot import plot
 
-        picture = plot(outcome, "svg", foreground=INK, background=None)
+        picture = plot(result, "svg", foreground=INK, background=None)
         sections.insert(1, Picture("Plot", "", data_uri("image/svg+xml", picture)))
     return replace(
         told,
         title=told.title[0].upper() + told.title[1:],
-        headline=f"{told.title} ({outcome.seconds:.2f} s)",
+        headline=f"{told.title} ({result.seconds:.2f} s)",
         preface=steps,
         sections=tuple(sections),
-        data=lambda: outcome_data(outcome) | ({"steps": [*map(asdict, steps)]} if steps else {}),
+        data=lambda: result_data(result) | ({"steps": [*map(asdict, steps)]} if steps else {}),
     )
 
 
@@ -84,15 +84,15 @@ def membership_report(precondition: Precondition, table: Table, regions: Sequenc
     )
 
 
-def _told(outcome: Outcome) -> Report:
-    match outcome:
+def _told(result: AnyResult) -> Report:
+    match result:
         case Derivation():
-            return _derivation(outcome)
+            return _derivation(result)
         case Cover():
-            return _cover(outcome)
+            return _cover(result)
         case Widening():
-            return _widening(outcome)
-    return _verification(outcome)
+            return _widening(result)
+    return _verification(result)
 
 
 def _report(

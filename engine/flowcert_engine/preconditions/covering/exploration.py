@@ -40,7 +40,7 @@ class Cell:
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class Decided:
     """A region, and its share of the whole box: computed if `measured`, and else sampled."""
 
     region: Polytope
@@ -52,7 +52,7 @@ class Found:
 
 def explore(
     network: Network, postcondition: Condition, cell: Cell, exact: bool, deadline: float
-) -> Iterator[Found | Cell]:
+) -> Iterator[Decided | Cell]:
     """The parts of one path through the cell, and the cells that are left, in a `Relu` network."""
     box, forced = (cell.lower, cell.upper), _forced(network, cell.states)
     found = path_conditions(network, cell.test_input, postcondition, box, exact, forced)
@@ -89,15 +89,15 @@ def _relative(depth: float, cell: Cell) -> float:
     return 2 * max(depth, 0) / (float((cell.upper - cell.lower).max()) or 1)
 
 
-def _measured(part: Part, cell: Cell, deadline: float) -> Found:
+def _measured(part: Part, cell: Cell, deadline: float) -> Decided:
     region = part.conditions.inner
     if part.extent is Extent.FLAT:
-        return Found(region.take(minimal_rows(region, None, deadline)[0]), part.safe, 0.0, depth=0)
+        return Decided(region.take(minimal_rows(region, None, deadline)[0]), part.safe, 0.0, depth=0)
     centre = centre_of(region, deadline)
     region = region.take(minimal_rows(region, centre.point, deadline)[0])
     share = None if centre.point is None else share_of_box(region, centre.point)
     filled = _sampled_share(region) if share is None else share
-    return Found(
+    return Decided(
         region, part.safe, filled * cell.share, share is not None, _relative(centre.depth, cell)
     )
 

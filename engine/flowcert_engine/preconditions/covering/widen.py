@@ -12,7 +12,7 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.evaluate import evaluate, layer_values
 from flowcert_engine.network.graph import Affine, Elementwise, Layer, Term
-from flowcert_engine.preconditions.covering.judge import Judge
+from flowcert_engine.preconditions.covering.verifier import BoxVerifier
 from flowcert_engine.preconditions.problem import Problem
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.regions.signs import SignRegion
@@ -24,6 +24,8 @@ SAMPLES = 2_000
 MOST_HALVINGS = 20
 # The chance of a flip below which one neuron is as cheap to keep as another.
 RARE = 2e-3
+# The search's share of the time on the whole box. It shrinks with the box.
+SEARCH_SHARE = 0.1
 
 
 def widen(
@@ -35,14 +37,14 @@ def widen(
 ) -> Widening:
     started, x = time.monotonic(), problem.required_input()
     box = problem.required_box("--widen")
-    judge = Judge(problem, certifier, box, started + timeout)
-    found, reason = None, judge.doubt
+    verifier = BoxVerifier(problem, certifier, box, started + timeout)
+    found, reason = None, verifier.doubt
     if not problem.postcondition.is_met(x.tolist(), evaluate(problem.network, x[None])[0].tolist()):
         reason = "The test input breaks the postcondition."
     if reason is None:
         reason = "The certifier proves it on no box around the test input."
         try:
-            for each in _larger_and_larger(judge, x, box, progress):
+            for each in _larger_and_larger(verifier, x, box, progress):
                 found = each
         except TimeoutError:
             reason = f"No proof was found in {timeout:g} s. Raise --timeout, or narrow the box."
@@ -50,7 +52,7 @@ def widen(
         problem,
         problem.precondition([found.region] if found else []),
         certifier.name,
-        neurons=sum(judge.network.layers[layer].size for layer in judge.switches),
+        neurons=sum(verifier.network.layers[layer].size for layer in verifier.preactivations),
         scale=found.scale if found else 0.0,
         share=found.share if found else 0.0,
         reason=None if found else reason,
@@ -65,13 +67,15 @@ class _Proved(NamedTuple):
 
 
 def _larger_and_larger(
-    judge: Judge, x: Floats, box: Range, progress: Callable[[float], None] | None
+    verifier: BoxVerifier, x: Floats, box: Range, progress: Callable[[float], None] | None
 ) -> Iterator[_Proved]:
     """The box is halved around x until a proof goes through, and then grown while that pays."""
 
     def attempt(scale: float) -> _Proved | None:
         ends = _shrunk(box, x, scale)
-        if (region := _Signs(judge, x, ends).region(progress)) is None:
+        if verifier.proves(ends, SEARCH_SHARE * scale):
+            return _Proved(Polytope.of_box(*ends), scale, 1.0)
+        if (region := _Signs(verifier, x, ends).region(progress)) is None:
             return None
         return _Proved(region, scale, float(region.contains(_samples(*ends, 1)).mean()))
 
@@ -101,33 +105,33 @@ def _absolute(layer: Layer) -> Layer:
 
 
 class _Signs:
-    """The neurons of the judge's switches are numbered one layer after another."""
+    """The neurons of the verifier's preactivations are numbered one layer after another."""
 
-    def __init__(self, judge: Judge, x: Floats, box: Range) -> None:
-        self._judge, self._box = judge, box
-        self._absolute = replace(judge.network, layers=tuple(map(_absolute, judge.network.layers)))
-        sizes = [judge.network.layers[layer].size for layer in judge.switches]
-        self._layers = np.repeat(np.array(judge.switches, np.intp), sizes)
+    def __init__(self, verifier: BoxVerifier, x: Floats, box: Range) -> None:
+        self._verifier, self._box = verifier, box
+        self._absolute = replace(verifier.network, layers=tuple(map(_absolute, verifier.network.layers)))
+        sizes = [verifier.network.layers[layer].size for layer in verifier.preactivations]
+        self._layers = np.repeat(np.array(verifier.preactivations, np.intp), sizes)
         self._neurons = np.arange(sum(sizes)) - np.searchsorted(self._layers, self._layers)
-        self._positive = self._switch_values(x[None])[0] > 0
+        self._positive = self._preactivations(x[None])[0] > 0
         batches = np.array_split(_samples(*box, 0), 1 + sum(sizes) // 4_000)
-        room = np.vstack([self._switch_values(each) for each in batches])
+        room = np.vstack([self._preactivations(each) for each in batches])
         room *= np.where(self._positive, 1, -1)
         # A flip too rare to be sampled is estimated from a normal tail, in a logistic form.
         z = np.clip(room.mean(axis=0) / (room.std(axis=0) + 1e-300), -8, 8)
         tail = 1 / (1 + np.exp(1.5976 * z + 0.0706 * z**3))
         self._chance = np.maximum((room < 0).mean(axis=0), tail) + RARE
 
-    def _switch_values(self, points: Floats) -> Floats:
-        values = layer_values(self._judge.network, points)
-        return np.hstack([points[:, :0], *(values[layer] for layer in self._judge.switches)])
+    def _preactivations(self, points: Floats) -> Floats:
+        values = layer_values(self._verifier.network, points)
+        return np.hstack([points[:, :0], *(values[layer] for layer in self._verifier.preactivations)])
 
     def region(self, progress: Callable[[float], None] | None) -> SignRegion | Polytope | None:
         """Fixes the neurons that lose the most precision for their chance of a flip, until the
         proof goes through, and then frees each that it can do without."""
         kept = np.empty(0, np.intp)
-        while not self._judge.safe(judged := self._run(kept))[0]:
-            worth = self._losses(judged) / self._chance
+        while not self._verifier.safe(bounded := self._run(kept))[0]:
+            worth = self._losses(bounded) / self._chance
             worth[kept] = 0
             best = np.argsort(-worth)[: 1 + len(kept) // 8]
             if not (worth[best] > 0).any():
@@ -138,7 +142,7 @@ class _Signs:
             for done, neuron in enumerate(order):
                 if progress:
                     progress(done / len(order))
-                if self._judge.safe(self._run(kept[kept != neuron]))[0]:
+                if self._verifier.safe(self._run(kept[kept != neuron]))[0]:
                     kept = kept[kept != neuron]
         return self._region_of(np.sort(kept)) if len(kept) else Polytope.of_box(*self._box)
 
@@ -149,24 +153,24 @@ class _Signs:
             layer: (lower[:, self._layers == layer], upper[:, self._layers == layer])
             for layer in np.unique(self._layers[kept]).tolist()
         }
-        box = replace(self._judge.whole_box(), lower=self._box[0][None], upper=self._box[1][None])
-        return self._judge.bound(replace(box, ranges=known))
+        box = replace(self._verifier.whole_box(), lower=self._box[0][None], upper=self._box[1][None])
+        return self._verifier.bound(replace(box, ranges=known))
 
-    def _losses(self, judged: Boxes) -> Floats:
+    def _losses(self, bounded: Boxes) -> Floats:
         """About how much each neuron's relaxation loosens the hardest output's bound.
 
         A gap also widens the ranges, and so the gaps, of later neurons. That never cancels, so its
         effect is taken through the sizes of the weights.
         """
-        network, losses = self._judge.network, np.zeros(len(self._layers))
+        network, losses = self._verifier.network, np.zeros(len(self._layers))
         with np.errstate(all="ignore"):
-            chords = chords_over(network, judged.range_of)
-            effects = Chords(self._absolute, chords.slopes).backward(self._judge.aims(judged))
+            chords = chords_over(network, bounded.range_of)
+            effects = Chords(self._absolute, chords.slopes).backward(self._verifier.aims(bounded))
             for number, slopes in chords.slopes.items():
                 layer = network.layers[number]
                 assert isinstance(layer, Elementwise)
-                lower, upper = judged.range_of(layer.sources[0])
-                loss = np.abs(effects[number]) * gap(layer, judged.range_of, slopes)
+                lower, upper = bounded.range_of(layer.sources[0])
+                loss = np.abs(effects[number]) * gap(layer, bounded.range_of, slopes)
                 unstable = (lower < 0) & (upper > 0)
                 losses[self._layers == layer.sources[0]] += (
                     unstable * (np.nan_to_num(loss) + 1e-300)
@@ -174,7 +178,7 @@ class _Signs:
         return losses
 
     def _region_of(self, kept: Indices) -> SignRegion:
-        network, layers = self._judge.network, self._layers[kept]
+        network, layers = self._verifier.network, self._layers[kept]
         relus = {each.sources[0]: each for each in network.layers if isinstance(each, Elementwise)}
         places = zip(layers, self._neurons[kept], self._positive[kept], strict=True)
         origins = [f"{relus[k].name}[{i}] {'active' if on else 'inactive'}" for k, i, on in places]

@@ -87,7 +87,7 @@ def conditions_of(problem: Problem, exact: bool) -> tuple[PathConditions, Condit
     """
     network, x = problem.network, problem.exact_input() if exact else problem.required_input()
     if problem.box is not None:
-        found = path_conditions(network, x, problem.postcondition, problem.box, exact)
+        found = path_conditions(network, x, problem.demands, problem.box, exact)
         return found, found.guards, None
     reach = 2**16 if products(network) <= CHEAP_PRODUCTS else 2**4
     limit = reach * 2.0 ** math.ceil(math.log2(max(1, np.abs(x).max())))
@@ -141,15 +141,14 @@ def _inner_box(
     """With no box, that of an unbounded region stays near the test input."""
     if inside is None:
         return None
+    x = problem.required_input()
     if problem.box is None:
-        x = problem.required_input()
-        anchor = x if region.contains(x[None])[0] else inside
+        inside = x if region.contains(x[None])[0] else inside
         reach = 2 * max(1, np.abs(x).max())
         region = region.within(
-            np.maximum(anchor - reach, region.lower), np.minimum(anchor + reach, region.upper)
+            np.maximum(inside - reach, region.lower), np.minimum(inside + reach, region.upper)
         )
-        inside = anchor
-    return inner_box(region, inside, deadline)
+    return inner_box(region, x, inside, problem.categories, deadline)
 
 
 def _influence(candidates: list[Polytope], x: Floats, problem: Problem) -> Floats:

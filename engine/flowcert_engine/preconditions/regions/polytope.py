@@ -112,6 +112,16 @@ class Polytope:
                 members[batch[k]] &= self._meets(row, points[batch[k]])
         return members
 
+    def contains_box(self, lower: Floats, upper: Floats) -> bool:
+        """Whether each row is true at the corner that is worst for it, decided exactly."""
+        coefficients, bounds = self.floats
+        corners = np.where(coefficients > 0, upper, lower)
+        terms = coefficients * corners
+        error = gamma(len(lower) + 4) * (np.abs(terms).sum(axis=1) + np.abs(bounds)) + TINY
+        doubtful = np.flatnonzero(~(terms.sum(axis=1) - bounds < -error)).tolist()
+        inside = ((self.lower <= lower) & (upper <= self.upper)).all()
+        return bool(inside) and all(self._meets(row, corners[row]) for row in doubtful)
+
     def on_edge(self, points: Floats) -> Mask:
         """Which members are so near a face that a number which rounds to them may lie outside."""
         near = np.asarray(((points == self.lower) | (points == self.upper)).any(axis=1))

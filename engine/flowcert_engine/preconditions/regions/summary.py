@@ -1,6 +1,7 @@
 """A polytope in terms that people can take in: radii, an inner box and the inputs that matter."""
 
 import math
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -8,15 +9,17 @@ import numpy as np
 from flowcert_engine.arrays import Floats
 from flowcert_engine.network.forms import exact_dot
 from flowcert_engine.numerics.rationals import Fractions, round_down, to_fractions
-from flowcert_engine.numerics.rounding import TINY, add_up, gamma, linear_range
+from flowcert_engine.numerics.rounding import TINY, gamma
 from flowcert_engine.preconditions.regions.polytope import Polytope
-from flowcert_engine.preconditions.regions.programs import centre_of, conversion_error
+from flowcert_engine.preconditions.regions.programs import centre_of
 
 # Past this many coefficients, the program for a polytope's centre takes longer than it is worth.
 CENTRED_COEFFICIENTS = 300_000
 RECENTRINGS = 8
 # With few inputs the nearest rows are measured in fractions, so that a radius of 0.5 is not 0.4999.
 MOST_EXACT_INPUTS, EXACT_ROWS = 32, 4
+
+Categories = Mapping[int, Sequence[float]]
 
 
 def radius(polytope: Polytope, x: Floats, written: Fractions, norm: float) -> float:
@@ -43,32 +46,59 @@ def radius(polytope: Polytope, x: Floats, written: Fractions, norm: float) -> fl
 
 
 def inner_box(
-    polytope: Polytope, inside: Floats, deadline: float | None = None
+    polytope: Polytope, x: Floats, inside: Floats, categories: Categories, deadline: float
 ) -> tuple[Floats, Floats] | None:
-    """A box of members with short decimals for ends. The polytope's own box must be finite."""
-    if not len(polytope):
-        return polytope.lower, polytope.upper
-    centre = inside
-    if polytope.coefficients.size <= CENTRED_COEFFICIENTS:
-        found = centre_of(polytope, deadline)
-        centre = found.point if found.point is not None and found.depth > 0 else inside
-    coefficients, bounds = polytope.floats
-    if (bounds <= coefficients @ centre).any():
+    """A box of members with short decimals for ends, which holds x if x is a member.
+
+    A categorical input's range ends at two of its values. The polytope's own box must be finite.
+    """
+    chosen = list(categories)
+    if not polytope.contains(x[None])[0]:
+        x = _middle(polytope, inside, deadline)
+        for i, values in categories.items():
+            x[i] = values[int(np.abs(np.subtract(values, x[i])).argmin())]
+        if chosen and not polytope.contains(x[None])[0]:
+            x = _middle(_narrowed(polytope, chosen, np.array([x, x])), x, deadline)
+    if not polytope.contains(x[None])[0]:
         return None
-    for _ in range(RECENTRINGS if polytope.coefficients.size <= CENTRED_COEFFICIENTS else 1):
-        ends = _box_around(polytope, centre)
-        centre = ends.mean(axis=0)
-    lower, upper = np.array([_shortened(*pair) for pair in ends.T.tolist()]).T
-    highest = add_up(linear_range(coefficients, lower, upper)[1], conversion_error(polytope))
-    return (lower, upper) if (highest < bounds).all() else None
+    ends = _box_around(polytope, x)
+    for i, values in categories.items():
+        held = [value for value in values if ends[0, i] <= value <= ends[1, i]] or [x[i]]
+        ends[:, i] = min(held), max(held)
+    if chosen:
+        ends = _box_around(_narrowed(polytope, chosen, ends), x)
+    short = np.array([_shortened(*pair) for pair in ends.T.tolist()]).T
+    lower, upper = np.minimum(short[0], x), np.maximum(short[1], x)
+    return (lower, upper) if polytope.contains_box(lower, upper) else None
+
+
+def _narrowed(polytope: Polytope, inputs: list[int], ends: Floats) -> Polytope:
+    box = np.array([polytope.lower, polytope.upper])
+    box[:, inputs] = ends[:, inputs]
+    return polytope.within(*box)
+
+
+def _middle(polytope: Polytope, inside: Floats, deadline: float) -> Floats:
+    """The centre of a large box of members."""
+    if polytope.coefficients.size > CENTRED_COEFFICIENTS:
+        return inside.copy()
+    found = centre_of(polytope, deadline)
+    centre = found.point if found.point is not None and found.depth > 0 else inside
+    for _ in range(RECENTRINGS):
+        centre = _box_around(polytope, centre).mean(axis=0)
+    return centre
 
 
 def _box_around(polytope: Polytope, centre: Floats) -> Floats:
+    """It does not grow towards a row on which the centre lies."""
     coefficients, bounds = polytope.floats
-    slack = np.maximum(bounds - coefficients @ centre, 1e-200) * (1 - 1e-6)
-    rises = np.hstack([np.maximum(-coefficients, 0), np.maximum(coefficients, 0)]) / slack[:, None]
+    slack = (bounds - coefficients @ centre) * (1 - 1e-6)
+    tight = slack <= 1e-12 * (np.abs(coefficients) @ np.abs(centre)) + 1e-200
+    rises = np.hstack([np.maximum(-coefficients, 0), np.maximum(coefficients, 0)])
     room = np.append(centre - polytope.lower, polytope.upper - centre)
-    steps, faces = _fair_steps(rises, room), np.array([polytope.lower, polytope.upper])
+    steps, faces = room * ~rises[tight].any(axis=0), np.array([polytope.lower, polytope.upper])
+    if not tight.all():
+        steps = _fair_steps(rises[~tight] / slack[~tight, None], steps)
     ends = np.clip(centre + steps.reshape(2, -1) * [[-1], [1]], *faces)
     return np.where((steps == room).reshape(2, -1), faces, ends)
 

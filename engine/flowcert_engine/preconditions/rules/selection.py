@@ -55,9 +55,11 @@ def cover_rows(
                 progress(1 - float(proposer.left.mean()))
         stopped = False
     precondition = problem.precondition(_by_rows_added(found, wanted))
-    own, other = (each and _admission(problem, precondition, each) for each in (data, holdout))
-    assert own is not None
-    return Rules(problem, precondition, own, other, stopped, time.monotonic() - started)
+    own = _admission(problem, precondition, data)
+    other = None if holdout is None else _admission(problem, precondition, holdout)
+    first = wanted[precondition.locate(wanted) == 0] if found else data.inputs
+    seconds = time.monotonic() - started
+    return Rules(problem, precondition, own, other, first.mean(axis=0), stopped, seconds)
 
 
 def _by_rows_added(rules: list[Polytope], rows: Floats) -> Iterator[Polytope]:
@@ -106,7 +108,8 @@ class _Proposer:
             if rule is not None:
                 soon = time.monotonic() + (self._deadline - time.monotonic()) / 16
                 admitted = rule.contains(self._wanted)
-                self._found.append(rule.take(minimal_rows(rule, self._wanted[admitted].mean(axis=0), soon)[0]))
+                needed, _ = minimal_rows(rule, self._wanted[admitted].mean(axis=0), soon)
+                self._found.append(rule.take(needed))
                 self.left &= ~admitted
                 yield self._found[-1]
 
