@@ -88,7 +88,7 @@ class Admission:
 class Rules:
     """Each region of the precondition admits the most rows of the `data` that those before leave.
 
-    `centre` is the mean of the first one's rows.
+    `centre` is the mean of the first one's rows, and `most` the number of rules asked for.
     """
 
     problem: Problem
@@ -96,6 +96,7 @@ class Rules:
     data: Admission
     holdout: Admission | None
     centre: Floats
+    most: int | None
     stopped: bool
     seconds: float
 

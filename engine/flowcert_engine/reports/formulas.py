@@ -1,13 +1,15 @@
 """Rows and sums as people write them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from flowcert_engine.preconditions.precondition import Precondition
 from flowcert_engine.preconditions.regions.polytope import Polytope
+from flowcert_engine.reports.model import Line
 
 MOST_TERMS = 6
 
@@ -15,6 +17,27 @@ MOST_TERMS = 6
 def number(value: Any) -> str:
     """A fraction in full, and a float to six digits."""
     return str(value) if isinstance(value, Fraction | int) else f"{value + 0.0:.6g}"
+
+
+def in_full(value: Any) -> str:
+    """The shortest decimal that reads back as this float."""
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def ranges(lower: Any, upper: Any, guard: Precondition, order: Iterable[int]) -> Iterator[Line]:
+    """A categorical input is given by its values."""
+    for i in order:
+        if i not in guard.categories:
+            low, high = inward(lower[i], upper[i])
+            yield f"{low} <= {guard.names[i]} <= {high}", ""
+            continue
+        held = [value for value in guard.categories[i] if lower[i] <= value <= upper[i]]
+        words = ", ".join(guard.labels[i][v] if i in guard.labels else str(v) for v in held)
+        yield guard.names[i] + (f" = {words}" if len(held) == 1 else f" in {{{words}}}"), ""
 
 
 def inward(low: float, high: float) -> tuple[str, str]:
@@ -34,11 +57,20 @@ def linear_sum(coefficients: Any, names: Sequence[str], constant: Any = 0) -> st
     return _sum([*terms, (constant, "")])
 
 
-def inequality(polytope: Polytope, row: int, names: Sequence[str]) -> str:
-    """One row, turned round where that makes its first coefficient positive."""
+def inequality(polytope: Polytope, row: int, names: Sequence[str], whole: bool = False) -> str:
+    """One row, turned round where that makes its first coefficient positive.
+
+    If `whole`, it has every term and digit, with the term that matters most on the box first.
+    """
     coefficients, bound = polytope.coefficients[row], polytope.bounds[row]
-    sign = -1 if any(coefficients[i] < 0 for i in _shown(coefficients)[:1]) else 1
+    order = _shown(coefficients)
+    if whole:
+        order = np.argsort(np.abs(coefficients) * (polytope.lower - polytope.upper)).tolist()
+    sign = -1 if any(coefficients[i] < 0 for i in order[:1]) else 1
     relation = ("<" if sign > 0 else ">") + ("" if polytope.strict[row] else "=")
+    if whole:
+        terms = ((sign * coefficients[i], names[i]) for i in order)
+        return f"{_sum(terms, in_full)} {relation} {in_full(sign * bound)}"
     return f"{linear_sum(sign * coefficients, names)} {relation} {number(sign * bound)}"
 
 
@@ -49,10 +81,10 @@ def _shown(coefficients: Any) -> list[int]:
     return sorted(present.tolist())
 
 
-def _sum(terms: Iterable[tuple[Any, str]]) -> str:
+def _sum(terms: Iterable[tuple[Any, str]], written: Callable[[Any], str] = number) -> str:
     text = ""
     for factor, name in terms:
         if factor:
-            term = name if abs(factor) == 1 and name else f"{number(abs(factor))} {name}".rstrip()
+            term = name if abs(factor) == 1 and name else f"{written(abs(factor))} {name}".rstrip()
             text += (" - " if factor < 0 else " + ") + term
     return ("-" if text.startswith(" -") else "") + text[3:] or "0"

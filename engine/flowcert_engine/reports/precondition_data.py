@@ -7,6 +7,7 @@ import numpy as np
 
 from flowcert_engine.preconditions.formats.stored import (
     Json,
+    categories_json,
     constraints_json,
     numbers_json,
     region_json,
@@ -14,7 +15,7 @@ from flowcert_engine.preconditions.formats.stored import (
 from flowcert_engine.preconditions.precondition import Region
 from flowcert_engine.preconditions.regions.geometry import area, corners
 from flowcert_engine.preconditions.regions.programs import Extent
-from flowcert_engine.preconditions.results import Cover, Derivation, AnyResult, Widening
+from flowcert_engine.preconditions.results import Admission, Rules, Cover, Derivation, AnyResult, Widening
 
 # A cover can have a million regions. Its export has them all.
 MOST_LISTED_REGIONS = 1_000
@@ -26,6 +27,7 @@ def result_data(result: AnyResult) -> Json:
         "postcondition": problem.postcondition.text,
         "input": None if problem.input is None else problem.input.tolist(),
         "names": list(problem.names),
+        "categories": categories_json(result.problem.precondition(())),
         "constraints": None,
         "radius": None,
         "box": _box(problem.box),
@@ -36,6 +38,8 @@ def result_data(result: AnyResult) -> Json:
             return shared | _derivation(result)
         case Cover():
             return shared | _cover(result)
+        case Rules():
+            return shared | _rules(result)
         case Widening():
             return shared | _widening(result)
     witness = result.counterexample and asdict(result.counterexample)
@@ -88,6 +92,26 @@ def _cover(result: Cover) -> Json:
         "region_count": len(result.shares),
         "regions": [region_json(region) | {"share": share} for region, share in listed],
     }
+
+
+def _rules(result: Rules) -> Json:
+    regions, held = result.precondition.regions, result.holdout
+    counts = zip(result.data.added, held.added if held else [None] * len(regions), strict=True)
+    return {
+        "data": _admission(result.data),
+        "holdout": held and _admission(held),
+        "finished": not result.stopped,
+        "region_count": len(regions),
+        "regions": [
+            region_json(region) | {"rows": own, "holdout_rows": other}
+            for region, (own, other) in zip(regions[:MOST_LISTED_REGIONS], counts, strict=False)
+        ],
+    }
+
+
+def _admission(table: Admission) -> Json:
+    keys = "rows", "meeting", "outside", "admitted", "share"
+    return {key: getattr(table, key) for key in keys}
 
 
 def _widening(result: Widening) -> Json:

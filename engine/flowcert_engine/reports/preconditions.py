@@ -14,8 +14,8 @@ from flowcert_engine.preconditions.precondition import Precondition, Region
 from flowcert_engine.preconditions.regions.geometry import area, corners
 from flowcert_engine.preconditions.regions.polytope import Polytope, outside
 from flowcert_engine.preconditions.regions.programs import Extent
-from flowcert_engine.preconditions.results import Cover, Derivation, AnyResult, Verification, Widening
-from flowcert_engine.reports.formulas import inequality, inward, linear_sum, number
+from flowcert_engine.preconditions.results import Cover, Derivation, AnyResult, Rules, Verification, Widening
+from flowcert_engine.reports.formulas import counted, inequality, linear_sum, number, ranges
 from flowcert_engine.reports.model import (
     INK,
     Line,
@@ -27,12 +27,14 @@ from flowcert_engine.reports.model import (
     data_uri,
 )
 from flowcert_engine.reports.precondition_data import result_data
+from flowcert_engine.reports.rules import rules_report
 from flowcert_engine.reports.verdicts import STANDINGS
 from flowcert_engine.search.results import Verdict
 from flowcert_engine.typography import percent, printable
 
 MOST_ROWS = 24
 MOST_ITEMS = 10
+MOST_INPUTS = 40
 MOST_REGIONS = 5
 MOST_EXPLAINED = 20
 
@@ -40,7 +42,7 @@ MOST_EXPLAINED = 20
 def precondition_report(
     result: AnyResult, steps: tuple[Statements, ...] = (), detailed: bool = False
 ) -> Report:
-    told = _told(result)
+    told = _told(result, detailed)
     sections = list(told.sections)
     if detailed and not isinstance(result, Verification):
         from flowcert_engine.preconditions.plot import plot
@@ -84,12 +86,14 @@ def membership_report(precondition: Precondition, table: Table, regions: Sequenc
     )
 
 
-def _told(result: AnyResult) -> Report:
+def _told(result: AnyResult, detailed: bool) -> Report:
     match result:
         case Derivation():
             return _derivation(result)
         case Cover():
             return _cover(result)
+        case Rules():
+            return rules_report(result, detailed)
         case Widening():
             return _widening(result)
     return _verification(result)
@@ -107,22 +111,24 @@ def refusal(precondition: Precondition, table: Table, sample: int) -> str:
     regions, names, x = precondition.regions, precondition.names, table.inputs[sample]
     if not np.isfinite(x).all():
         return "it has a value that is not a finite number"
-    if len(regions) != 1:
-        return f"it is in none of the {counted(len(regions), 'region')}"
-    (region,) = regions
+    for i, values in precondition.categories.items():
+        if x[i] not in values:
+            everywhere = np.full(len(x), np.inf)
+            return f"it breaks {next(ranges(-everywhere, everywhere, precondition, [i]))[0]}"
+    if not regions:
+        return "the precondition is empty"
+    lower, upper = precondition.hull
+    region = regions[0]
     readings = {"it": np.array(table.exact_row(sample)), "its nearest float64": to_fractions(x)}
     for subject, point in readings.items():
-        lower, upper = region.lower, region.upper
-        for text, _ in _ranges(lower, upper, names, outside(lower, upper, point)):
+        for text, _ in ranges(lower, upper, precondition, outside(lower, upper, point)):
             return f"{subject} breaks {text}"
+        if len(regions) > 1:
+            return f"it is in none of the {counted(len(regions), 'region')}"
         if isinstance(region, Polytope) and (row := region.broken_row(point)) is not None:
             origin = printable(region.origins[row])
             return f"{subject} breaks {inequality(region, row, names)} ({origin})"
     return "a neuron does not keep its sign"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(values: Any, written: Callable[[Any], str] = number) -> str:
@@ -142,12 +148,6 @@ def row_lines(region: Region, names: Sequence[str]) -> Iterator[Line]:
 def _section(title: str, lines: Iterable[Line], total: int, most: int = MOST_ITEMS) -> Statements:
     rest = [(f"... and {total - most:,} more", "")] if total > most else []
     return Statements(title, (*islice(lines, most), *rest))
-
-
-def _ranges(lower: Any, upper: Any, names: Sequence[str], order: Iterable[int]) -> Iterator[Line]:
-    for i in order:
-        low, high = inward(lower[i], upper[i])
-        yield f"{low} <= {names[i]} <= {high}", ""
 
 
 def _floored(value: float) -> str:
@@ -176,8 +176,10 @@ def _derivation(result: Derivation) -> Report:
         sections.append(Statements("Radius at the test input", radii))
     order = np.argsort(-np.abs(result.influence), kind="stable")
     if result.inner_box is not None:
-        ranges = _ranges(*result.inner_box, names, order if len(x) > MOST_ITEMS else range(len(x)))
-        sections.append(_section("A box of members", ranges, len(x)))
+        listing = order if len(x) > MOST_ITEMS else range(len(x))
+        lines = ranges(*result.inner_box, result.precondition, listing)
+        title = "A box of members" + ", around the test input" * result.member
+        sections.append(_section(title, lines, len(x), MOST_INPUTS))
     pulls = tuple(
         (names[i], f"{abs(share):.1%}, safer when {'lower' if share > 0 else 'higher'}")
         for i in order[:MOST_REGIONS]
@@ -253,7 +255,7 @@ def _cover(result: Cover) -> Report:
     lower, upper = problem.required_box("--cover")
     for place, region in enumerate(regions[:MOST_REGIONS]):
         narrowed = np.flatnonzero((region.lower > lower) | (region.upper < upper))
-        lines = [*_ranges(region.lower, region.upper, problem.names, narrowed)]
+        lines = [*ranges(region.lower, region.upper, result.precondition, narrowed)]
         lines += islice(row_lines(region, problem.names), MOST_ITEMS)
         title = f"Region {place + 1}: {percent(result.shares[place])}"
         sections.append(
@@ -276,8 +278,8 @@ def _widening(result: Widening) -> Report:
         notes.append(
             f"For that, the box was shrunk around the test input to {result.scale:g} of its width."
         )
-    names = result.problem.names
-    box = _section("Box", _ranges(region.lower, region.upper, names, range(len(names))), len(names))
+    size = result.precondition.input_size
+    box = _section("Box", ranges(region.lower, region.upper, result.precondition, range(size)), size)
     if not len(region):
         return _report("precondition: a box, with every neuron free", notes, (box,))
     notes.append(f"The region keeps {result.share:.1%} of its box (sampled).")

@@ -59,7 +59,7 @@ def cover_rows(
     other = None if holdout is None else _admission(problem, precondition, holdout)
     first = wanted[precondition.locate(wanted) == 0] if found else data.inputs
     seconds = time.monotonic() - started
-    return Rules(problem, precondition, own, other, first.mean(axis=0), stopped, seconds)
+    return Rules(problem, precondition, own, other, first.mean(axis=0), most, stopped, seconds)
 
 
 def _by_rows_added(rules: list[Polytope], rows: Floats) -> Iterator[Polytope]:
