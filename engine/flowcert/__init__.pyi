@@ -26,6 +26,7 @@ from flowcert.limits import Step as Step
 from flowcert.preconditions import Cover as Cover
 from flowcert.preconditions import Derivation as Derivation
 from flowcert.preconditions import Membership as Membership
+from flowcert.preconditions import Rules as Rules
 from flowcert.preconditions import Verification as Verification
 from flowcert.preconditions import Widening as Widening
 from flowcert.preconditions import cover as cover

@@ -18,6 +18,10 @@ from flowcert.arguments import (
     CertifierLike,
     File,
     Settings,
+    TableLike,
+    Texts,
+    source,
+    texts,
     load_certifier,
     optional_path,
 )
@@ -26,6 +30,7 @@ from flowcert.defaults import MARGIN, PRECONDITION_SECONDS
 from flowcert.jobs import job
 from flowcert.limits import Overrun, Progress, Step, shares, silent, time_limit
 from flowcert_engine.data.tables import Table
+from flowcert_engine.data.terms import Terms
 from flowcert_engine.evidence import fingerprint
 from flowcert_engine.figures import picture_format
 from flowcert_engine.network.load import load_network
@@ -39,7 +44,7 @@ from flowcert_engine.preconditions.paths.derive import derive
 from flowcert_engine.preconditions.plot import Drawable
 from flowcert_engine.preconditions.plot import plot as drawn
 from flowcert_engine.preconditions.precondition import Precondition
-from flowcert_engine.preconditions.problem import Problem, load_problem
+from flowcert_engine.preconditions.problem import Problem, read_problem, read_problem_on_rows
 from flowcert_engine.reports.model import Report, Statements
 from flowcert_engine.reports.preconditions import membership_report, precondition_report
 from flowcert_engine.reports.steps import derivation_steps
@@ -49,9 +54,8 @@ from flowcert_language.files import write_atomically
 from flowcert_language.library import DEFAULT_CERTIFIER
 
 Input = File | ArrayLike
-Texts = str | Sequence[str]
 Files = File | Sequence[File]
-Saved = TypeVar("Saved", bound="Derivation | Cover | Widening")
+Saved = TypeVar("Saved", bound="Derivation | Cover | Rules | Widening")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -78,6 +82,11 @@ class Derivation(_Derived, results.Derivation):
 @dataclass(frozen=True, eq=False, repr=False)
 class Cover(_Derived, results.Cover):
     """A union of regions, and the shares of the box that are safe, violating and open."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rules(_Derived, results.Rules):
+    """A union of regions that is fitted to a table, and how many rows it admits."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,6 +123,10 @@ def precondition(
     *,
     within: File | None = None,
     epsilon: float | None = None,
+    domain: TableLike | None = None,
+    where: Texts = (),
+    label_column: str | None = None,
+    head: str | None = None,
     names: Texts | None = None,
     exact: bool = False,
     steps: bool = False,
@@ -126,8 +139,9 @@ def precondition(
     """The inputs that take a test input's activation path and meet the postcondition."""
     outputs = _Outputs.checked(export, margin, plot)
     progress(Step("Following the path"))
+    terms = _terms(within, domain, where, post, names, label_column, head)
     with time_limit(timeout, _to_gather(timeout)) as left:
-        problem = _problem(model, input, post, within, epsilon, names)
+        problem = _problem(model, input, epsilon, terms)
         shown = derivation_steps(problem, exact) if steps else ()
         removing = shares(progress, "Removing redundant rows")
         found = derive(problem, exact=exact, timeout=left(), progress=removing)
@@ -142,8 +156,15 @@ def cover(
     *,
     certifier: CertifierLike = DEFAULT_CERTIFIER,
     set: Settings = (),
+    data: TableLike | None = None,
+    rules: int | None = None,
+    holdout: TableLike | None = None,
     input: Input | None = None,
     epsilon: float | None = None,
+    domain: TableLike | None = None,
+    where: Texts = (),
+    label_column: str | None = None,
+    head: str | None = None,
     names: Texts | None = None,
     exact: bool = False,
     steps: bool = False,
@@ -152,17 +173,52 @@ def cover(
     plot: File | None = None,
     timeout: float = PRECONDITION_SECONDS,
     progress: Progress = silent,
-) -> Cover:
-    """A union of regions in a box on which the postcondition holds. Ctrl-C stops it early."""
+) -> Cover | Rules:
+    """A union of regions in a box on which the postcondition holds. Ctrl-C stops it early.
+
+    With `data` they are up to so many `rules` that admit its rows, and else they fill the box.
+    """
+    outputs = _Outputs.checked(export, margin, plot)
+    terms = _terms(within, domain, where, post, names, label_column, head)
+    if data is not None:
+        if exact or steps:
+            raise InputError("--exact and --steps are about one path. Leave them out with --data.")
+        tables = source(data), source(holdout)
+        found = _rules(model, input, epsilon, terms, *tables, rules, timeout, progress)
+        return outputs.saved(Rules.of(found))
+    if rules is not None or holdout is not None:
+        raise InputError("--rules and --holdout are about the rows of a table. Add --data FILE.")
     from flowcert_engine.preconditions.covering.cover import cover
 
-    outputs = _Outputs.checked(export, margin, plot)
     with time_limit(timeout, _to_gather(timeout)) as left:
-        problem = _problem(model, input, post, within, epsilon, names)
+        problem = _problem(model, input, epsilon, terms)
         shown = derivation_steps(problem, exact) if steps else ()
         loaded, covering = load_certifier(certifier, set), shares(progress, "Covering")
-        found = cover(problem, loaded, exact=exact, timeout=left(), progress=covering)
-    return outputs.saved(Cover.of(found, steps=shown))
+        covered = cover(problem, loaded, exact=exact, timeout=left(), progress=covering)
+    return outputs.saved(Cover.of(covered, steps=shown))
+
+
+def _rules(
+    model: ModelLike,
+    input: Input | None,
+    epsilon: float | None,
+    terms: Terms,
+    data: TableLike,
+    holdout: TableLike | None,
+    most: int | None,
+    timeout: float,
+    progress: Progress,
+) -> results.Rules:
+    from flowcert_engine.preconditions.rules.selection import cover_rows
+
+    if most is not None and most < 1:
+        raise InputError(f"--rules is {most}. Give a number of 1 or more.")
+    with time_limit(timeout, _to_gather(timeout)) as left:
+        network, given = load_network(as_model(model)), None if input is None else _given(input)
+        problem, rows = read_problem_on_rows(network, terms, data, given, epsilon)
+        other = None if holdout is None else problem.read_rows(holdout, terms.label_column)
+        admitting = shares(progress, "Fitting rules")
+        return cover_rows(problem, rows, most, other, timeout=left(), progress=admitting)
 
 
 @job
@@ -175,6 +231,10 @@ def widen(
     set: Settings = (),
     within: File | None = None,
     epsilon: float | None = None,
+    domain: TableLike | None = None,
+    where: Texts = (),
+    label_column: str | None = None,
+    head: str | None = None,
     names: Texts | None = None,
     steps: bool = False,
     export: Files = (),
@@ -188,8 +248,9 @@ def widen(
     outputs = _Outputs.checked(export, MARGIN, plot)
     if any(Format.of(path) is not Format.JSON for path in outputs.exports):
         raise InputError(SIGNS_ONLY_IN_JSON)
+    terms = _terms(within, domain, where, post, names, label_column, head)
     with time_limit(timeout, _to_gather(timeout)) as left:
-        problem = _problem(model, input, post, within, epsilon, names)
+        problem = _problem(model, input, epsilon, terms)
         shown = derivation_steps(problem) if steps else ()
         loaded, freeing = load_certifier(certifier, set), shares(progress, "Freeing neurons")
         found = widen(problem, loaded, timeout=left(), progress=freeing)
@@ -204,6 +265,10 @@ def verify_path(
     *,
     within: File | None = None,
     epsilon: float | None = None,
+    domain: TableLike | None = None,
+    where: Texts = (),
+    label_column: str | None = None,
+    head: str | None = None,
     names: Texts | None = None,
     exact: bool = False,
     steps: bool = False,
@@ -216,8 +281,9 @@ def verify_path(
 
     progress(Step("Following the path"))
     run, start = Runner(as_model(model)), time.monotonic()
+    terms = _terms(within, domain, where, post, names, label_column, head)
     with time_limit(timeout) as left:
-        problem = _problem(model, input, post, within, epsilon, names)
+        problem = _problem(model, input, epsilon, terms)
         shown = derivation_steps(problem, exact) if steps else ()
         try:
             found = verify_path(problem, run, exact=exact, timeout=left())
@@ -311,19 +377,20 @@ def _given(input: Input) -> str | Path | ArrayLike:
     return Path(input) if isinstance(input, os.PathLike) else input
 
 
-def _problem(
-    model: ModelLike,
-    input: Input | None,
-    post: Texts,
+def _terms(
     within: File | None,
-    epsilon: float | None,
+    domain: TableLike | None,
+    where: Texts,
+    post: Texts,
     names: Texts | None,
-) -> Problem:
-    return load_problem(
-        load_network(as_model(model)),
-        None if input is None else _given(input),
-        [post] if isinstance(post, str) else post,
-        optional_path(within),
-        epsilon=epsilon,
-        names=read_names(names) if isinstance(names, str) else names,
-    )
+    label_column: str | None,
+    head: str | None,
+) -> Terms:
+    named = read_names(names) if isinstance(names, str) else names
+    region = optional_path(within), source(domain), texts(where)
+    return Terms(*region, texts(post), named, label_column, head)
+
+
+def _problem(model: ModelLike, input: Input | None, epsilon: float | None, terms: Terms) -> Problem:
+    network = load_network(as_model(model))
+    return read_problem(network, terms, None if input is None else _given(input), epsilon)

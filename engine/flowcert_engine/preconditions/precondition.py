@@ -1,6 +1,6 @@
 """A union of regions on which a postcondition holds, and the check that an input is in it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.data.schema import Schema
 from flowcert_engine.data.tables import Table, is_named, read_table
 from flowcert_engine.numerics.rationals import Fractions
@@ -23,13 +23,18 @@ Region = Polytope | SignRegion
 
 @dataclass(frozen=True, eq=False)
 class Precondition:
-    """Over the reals, the network meets the postcondition at every member of every region."""
+    """Over the reals, the network meets the postcondition at every member of every region.
+
+    An input with `categories` takes those values alone. One with `labels` is a position in them.
+    """
 
     regions: tuple[Region, ...]
     postcondition: Condition
     names: tuple[str, ...]
     input_shape: tuple[int, ...]
     output_size: int
+    categories: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    labels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     evidence: dict[str, Any] | None = field(default=None, kw_only=True, repr=False)
 
     @property
@@ -38,7 +43,12 @@ class Precondition:
 
     @property
     def schema(self) -> Schema:
-        return Schema(self.input_shape, self.names)
+        return Schema(self.input_shape, self.names, categories=self.labels)
+
+    @property
+    def hull(self) -> tuple[Floats, Floats]:
+        """The smallest box around the regions' boxes."""
+        return self._index.lower.min(axis=0), self._index.upper.max(axis=0)
 
     def contains(self, x: ArrayLike) -> bool:
         """Whether one input is a member, decided exactly. One with a NaN never is."""
@@ -55,7 +65,8 @@ class Precondition:
             raise InputError(
                 f"The inputs have shape {points.shape}. Give {self.input_size} values for each."
             )
-        return self._index.locate(points.reshape(-1, self.input_size))
+        points = points.reshape(-1, self.input_size)
+        return np.where(takes_values(points, self.categories), self._index.locate(points), -1)
 
     def locate_written(self, table: Table) -> Indices:
         """As `locate`, but a decimal must be a member both as written and as the nearest float."""
@@ -81,19 +92,26 @@ class Precondition:
         return RegionIndex(self.regions, self.input_size)
 
 
+def takes_values(points: Floats, categories: Mapping[int, Sequence[int]]) -> Mask:
+    takes = np.ones(len(points), bool)
+    for i, values in categories.items():
+        takes &= np.isin(points[:, i], values)
+    return takes
+
+
 class RegionIndex:
     """Regions with their boxes stacked, so that a point is tried against few of many."""
 
     def __init__(self, regions: Sequence[Region], size: int) -> None:
         self._regions = regions
-        self._lower = np.array([each.lower for each in regions]).reshape(-1, size)
-        self._upper = np.array([each.upper for each in regions]).reshape(-1, size)
-        starts = np.nan_to_num(self._lower, neginf=0)
+        self.lower = np.array([each.lower for each in regions]).reshape(-1, size)
+        self.upper = np.array([each.upper for each in regions]).reshape(-1, size)
+        starts = np.nan_to_num(self.lower, neginf=0)
         self._spread = np.maximum(np.ptp(starts, axis=0), TINY) if regions else np.ones(size)
 
     def around(self, point: Floats) -> Indices:
         """The regions whose boxes hold the point."""
-        return np.flatnonzero(((self._lower <= point) & (point <= self._upper)).all(axis=1))
+        return np.flatnonzero(((self.lower <= point) & (point <= self.upper)).all(axis=1))
 
     def locate(self, points: Floats) -> Indices:
         found = np.full(len(points), -1)
@@ -103,10 +121,10 @@ class RegionIndex:
             if not len(chosen):
                 continue
             low, high = points[chosen].min(axis=0), points[chosen].max(axis=0)
-            overlaps = (self._lower[candidates] <= high) & (low <= self._upper[candidates])
+            overlaps = (self.lower[candidates] <= high) & (low <= self.upper[candidates])
             near = overlaps.all(axis=1)
             # Halving the points pays only if the boxes differ, as the leaves of a bisection do.
-            starts = np.clip(self._lower[candidates[near]], low, high)
+            starts = np.clip(self.lower[candidates[near]], low, high)
             if len(chosen) > 1 and len(starts) > 16 and (starts != starts[0]).any():
                 widest = (np.ptp(starts, axis=0) / self._spread).argmax()
                 ordered = chosen[np.argsort(points[chosen, widest])]

@@ -10,6 +10,7 @@ import numpy as np
 from flowcert_engine.preconditions.precondition import Precondition
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.reports.model import Line
+from flowcert_engine.typography import printable
 
 MOST_TERMS = 6
 
@@ -36,7 +37,7 @@ def ranges(lower: Any, upper: Any, guard: Precondition, order: Iterable[int]) ->
             yield f"{low} <= {guard.names[i]} <= {high}", ""
             continue
         held = [value for value in guard.categories[i] if lower[i] <= value <= upper[i]]
-        words = ", ".join(guard.labels[i][v] if i in guard.labels else str(v) for v in held)
+        words = ", ".join(printable(guard.labels[i][v]) if i in guard.labels else str(v) for v in held)
         yield guard.names[i] + (f" = {words}" if len(held) == 1 else f" in {{{words}}}"), ""
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from flowcert_engine.numerics.rationals import floats_below, to_fractions
 from flowcert_engine.numerics.rounding import add_down
-from flowcert_engine.numerics.smt import below, joined, products
+from flowcert_engine.numerics.smt import below, joined, number, products
 from flowcert_engine.preconditions.formats.stored import precondition_json
 from flowcert_engine.preconditions.paths.conditions import POSTCONDITION
 from flowcert_engine.preconditions.precondition import Precondition
@@ -63,11 +63,15 @@ def _comments(precondition: Precondition) -> list[str]:
     """Users' text is quoted as in JSON, so that it cannot leave its comment."""
     named = [(i, name) for i, name in enumerate(precondition.names) if name != f"X_{i}"]
     lines = [f"A precondition for: {json.dumps(precondition.postcondition.text)}"]
-    return lines + [f"X_{i} is {json.dumps(name)}" for i, name in named]
+    lines += [f"X_{i} is {json.dumps(name)}" for i, name in named]
+    return lines + [f"X_{i} counts {json.dumps(x)} from 0" for i, x in precondition.labels.items()]
 
 
 def _smtlib(precondition: Precondition, polytopes: list[Polytope]) -> str:
     regions = (joined("and", polytope_terms(each), "\n    ") for each in polytopes)
+    members = [joined("or", regions, "\n  ")]
+    for i, values in precondition.categories.items():
+        members.append(joined("or", (f"(= X_{i} {number(value)})" for value in values)))
     clauses = precondition.postcondition.clauses
     demands = (joined("or", map(_row_term, clause)) for clause in clauses)
     lines = [f"; {comment}" for comment in _comments(precondition)]
@@ -75,7 +79,7 @@ def _smtlib(precondition: Precondition, polytopes: list[Polytope]) -> str:
     lines += _declarations("Y", precondition.output_size)
     lines += [
         "(define-fun precondition () Bool",
-        "  " + joined("or", regions, "\n  ") + ")",
+        "  " + joined("and", members, "\n  ") + ")",
     ]
     lines += [
         "(define-fun postcondition () Bool",

@@ -3,6 +3,7 @@ rational is a string such as "5/3"."""
 
 import json
 import math
+import operator
 import re
 from fractions import Fraction
 from pathlib import Path
@@ -24,7 +25,7 @@ from flowcert_language.errors import InputError
 from flowcert_language.files import MEGABYTE, read_text
 
 FORMAT = "flowcert-precondition"
-VERSION = 1
+VERSION = 2
 LARGEST_FILE = 1024 * MEGABYTE
 
 Json = dict[str, Any]
@@ -42,9 +43,18 @@ def precondition_json(precondition: Precondition) -> Json:
             "text": precondition.postcondition.text,
             "clauses": [[_row_json(row) for row in clause] for clause in clauses],
         },
+        "categories": categories_json(precondition),
         "evidence": precondition.evidence,
         "regions": [region_json(region) for region in precondition.regions],
     }
+
+
+def categories_json(precondition: Precondition) -> list[Json]:
+    labels = precondition.labels
+    return [
+        {"input": i, "values": list(values), "labels": list(labels[i]) if i in labels else None}
+        for i, values in precondition.categories.items()
+    ]
 
 
 def region_json(region: Region, with_layers: bool = True) -> Json:
@@ -123,10 +133,12 @@ def load_precondition(path: str | Path) -> Precondition:
         raise InputError(f"{path} is not a JSON precondition: {error}. {again}") from None
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise InputError(f"{path} is not an exported precondition. {again}")
+    if stored.get("version") == 1:  # It has no categorical inputs.
+        stored |= {"version": 2, "categories": []}
     if stored.get("version") != VERSION:
         raise InputError(
             f"{path} has format version {stored.get('version')!r:.20}, and this Flowcert reads "
-            f"version {VERSION}. Update Flowcert, or export the precondition again."
+            f"versions up to {VERSION}. Update Flowcert, or export the precondition again."
         )
     try:
         names = tuple(map(printable, stored["inputs"]))
@@ -143,11 +155,24 @@ def load_precondition(path: str | Path) -> Precondition:
             names,
             shape,
             int(stored["outputs"]),
+            *_categories(stored["categories"], len(names)),
             evidence=checked(stored.get("evidence")),
         )
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is damaged: {cause}. {again}") from None
+
+
+def _categories(
+    stored: list[Json], size: int
+) -> tuple[dict[int, tuple[int, ...]], dict[int, tuple[str, ...]]]:
+    categories, labels = {}, {}
+    for i, each in zip(_indices([x["input"] for x in stored], size).tolist(), stored, strict=True):
+        categories[i] = tuple(map(operator.index, each["values"]))
+        if each["labels"] is not None:
+            labels[i] = tuple(map(str, each["labels"]))
+            _indices(each["values"], len(labels[i]))
+    return categories, labels
 
 
 def _row(stored: Json) -> Row:
