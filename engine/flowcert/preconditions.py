@@ -30,10 +30,8 @@ from flowcert.defaults import MARGIN, PRECONDITION_SECONDS
 from flowcert.jobs import job
 from flowcert.limits import Overrun, Progress, Step, shares, silent, time_limit
 from flowcert_engine.data.tables import Table
-from flowcert_engine.data.terms import Terms
 from flowcert_engine.evidence import fingerprint
 from flowcert_engine.figures import picture_format
-from flowcert_engine.network.load import load_network
 from flowcert_engine.network.source import ModelLike, as_model, model_digest
 from flowcert_engine.preconditions import results
 from flowcert_engine.preconditions.formats import export as formats
@@ -44,7 +42,7 @@ from flowcert_engine.preconditions.paths.derive import derive
 from flowcert_engine.preconditions.plot import Drawable
 from flowcert_engine.preconditions.plot import plot as drawn
 from flowcert_engine.preconditions.precondition import Precondition
-from flowcert_engine.preconditions.problem import Problem, read_problem, read_problem_on_rows
+from flowcert_engine.preconditions.reading import load_problem, load_problem_on_rows
 from flowcert_engine.reports.model import Report, Statements
 from flowcert_engine.reports.preconditions import membership_report, precondition_report
 from flowcert_engine.reports.steps import derivation_steps
@@ -139,9 +137,9 @@ def precondition(
     """The inputs that take a test input's activation path and meet the postcondition."""
     outputs = _Outputs.checked(export, margin, plot)
     progress(Step("Following the path"))
-    terms = _terms(within, domain, where, post, names, label_column, head)
+    asked = _asked(input, post, within, epsilon, domain, where, names, label_column, head)
     with time_limit(timeout, _to_gather(timeout)) as left:
-        problem = _problem(model, input, epsilon, terms)
+        problem = load_problem(as_model(model), **asked)
         shown = derivation_steps(problem, exact) if steps else ()
         removing = shares(progress, "Removing redundant rows")
         found = derive(problem, exact=exact, timeout=left(), progress=removing)
@@ -179,46 +177,29 @@ def cover(
     With `data` they are up to so many `rules` that admit its rows, and else they fill the box.
     """
     outputs = _Outputs.checked(export, margin, plot)
-    terms = _terms(within, domain, where, post, names, label_column, head)
+    asked = _asked(input, post, within, epsilon, domain, where, names, label_column, head)
     if data is not None:
         if exact or steps:
             raise InputError("--exact and --steps are about one path. Leave them out with --data.")
-        tables = source(data), source(holdout)
-        found = _rules(model, input, epsilon, terms, *tables, rules, timeout, progress)
+        if rules is not None and rules < 1:
+            raise InputError(f"--rules is {rules}. Give a number of 1 or more.")
+        from flowcert_engine.preconditions.rules.selection import cover_rows
+
+        with time_limit(timeout, _to_gather(timeout)) as left:
+            read = load_problem_on_rows(as_model(model), source(data), source(holdout), **asked)
+            fitting = shares(progress, "Fitting rules")
+            found = cover_rows(*read, most=rules, timeout=left(), progress=fitting)
         return outputs.saved(Rules.of(found))
     if rules is not None or holdout is not None:
         raise InputError("--rules and --holdout are about the rows of a table. Add --data FILE.")
     from flowcert_engine.preconditions.covering.cover import cover
 
     with time_limit(timeout, _to_gather(timeout)) as left:
-        problem = _problem(model, input, epsilon, terms)
+        problem = load_problem(as_model(model), **asked)
         shown = derivation_steps(problem, exact) if steps else ()
         loaded, covering = load_certifier(certifier, set), shares(progress, "Covering")
         covered = cover(problem, loaded, exact=exact, timeout=left(), progress=covering)
     return outputs.saved(Cover.of(covered, steps=shown))
-
-
-def _rules(
-    model: ModelLike,
-    input: Input | None,
-    epsilon: float | None,
-    terms: Terms,
-    data: TableLike,
-    holdout: TableLike | None,
-    most: int | None,
-    timeout: float,
-    progress: Progress,
-) -> results.Rules:
-    from flowcert_engine.preconditions.rules.selection import cover_rows
-
-    if most is not None and most < 1:
-        raise InputError(f"--rules is {most}. Give a number of 1 or more.")
-    with time_limit(timeout, _to_gather(timeout)) as left:
-        network, given = load_network(as_model(model)), None if input is None else _given(input)
-        problem, rows = read_problem_on_rows(network, terms, data, given, epsilon)
-        other = None if holdout is None else problem.read_rows(holdout, terms.label_column)
-        admitting = shares(progress, "Fitting rules")
-        return cover_rows(problem, rows, most, other, timeout=left(), progress=admitting)
 
 
 @job
@@ -248,9 +229,9 @@ def widen(
     outputs = _Outputs.checked(export, MARGIN, plot)
     if any(Format.of(path) is not Format.JSON for path in outputs.exports):
         raise InputError(SIGNS_ONLY_IN_JSON)
-    terms = _terms(within, domain, where, post, names, label_column, head)
+    asked = _asked(input, post, within, epsilon, domain, where, names, label_column, head)
     with time_limit(timeout, _to_gather(timeout)) as left:
-        problem = _problem(model, input, epsilon, terms)
+        problem = load_problem(as_model(model), **asked)
         shown = derivation_steps(problem) if steps else ()
         loaded, freeing = load_certifier(certifier, set), shares(progress, "Freeing neurons")
         found = widen(problem, loaded, timeout=left(), progress=freeing)
@@ -282,8 +263,9 @@ def verify_path(
     progress(Step("Following the path"))
     run, start = Runner(as_model(model)), time.monotonic()
     terms = _terms(within, domain, where, post, names, label_column, head)
+    asked = _asked(input, post, within, epsilon, domain, where, names, label_column, head)
     with time_limit(timeout) as left:
-        problem = _problem(model, input, epsilon, terms)
+        problem = load_problem(as_model(model), **asked)
         shown = derivation_steps(problem, exact) if steps else ()
         try:
             found = verify_path(problem, run, exact=exact, timeout=left())
@@ -377,20 +359,26 @@ def _given(input: Input) -> str | Path | ArrayLike:
     return Path(input) if isinstance(input, os.PathLike) else input
 
 
-def _terms(
+def _asked(
+    input: Input | None,
+    post: Texts,
     within: File | None,
+    epsilon: float | None,
     domain: TableLike | None,
     where: Texts,
-    post: Texts,
     names: Texts | None,
     label_column: str | None,
     head: str | None,
-) -> Terms:
-    named = read_names(names) if isinstance(names, str) else names
-    region = optional_path(within), source(domain), texts(where)
-    return Terms(*region, texts(post), named, label_column, head)
-
-
-def _problem(model: ModelLike, input: Input | None, epsilon: float | None, terms: Terms) -> Problem:
-    network = load_network(as_model(model))
-    return read_problem(network, terms, None if input is None else _given(input), epsilon)
+) -> dict[str, Any]:
+    """The keywords of `load_problem`."""
+    return {
+        "test_input": None if input is None else _given(input),
+        "post": texts(post),
+        "within": optional_path(within),
+        "epsilon": epsilon,
+        "domain": source(domain),
+        "where": texts(where),
+        "names": read_names(names) if isinstance(names, str) else names,
+        "label_column": label_column,
+        "head": head,
+    }

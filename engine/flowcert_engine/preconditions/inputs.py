@@ -32,10 +32,10 @@ class _Typed(Table):
         return list(self.written)
 
 
-def read_inputs(given: Source, schema: Schema, folder: Path = Path()) -> Table:
-    """Inputs from typed numbers, a file in `folder`, an array or a DataFrame."""
+def read_inputs(given: Source, schema: Schema) -> Table:
+    """Inputs from typed numbers, a file, an array or a DataFrame."""
     if isinstance(given, str | Path):
-        path = folder / os.path.expanduser(given)  # noqa: PTH111
+        path = Path(os.path.expanduser(given))  # noqa: PTH111
         typed = plain_signs(str(given)).translate(_BRACKETS).strip()
         listed = _NUMBERS.fullmatch(typed) or ("," in typed and not _is_file_name(path))
         if isinstance(given, str) and listed:

@@ -10,11 +10,11 @@ from flowcert_engine.properties.condition import Condition
 from flowcert_engine.properties.property import Box, Property, Region, Row
 
 
-def winning_class(network: Network, outputs: Floats) -> Condition:
+def winning_class(network: Network, outputs: Floats, name: str | None) -> Condition:
     """The class that wins at outputs[1, m] keeps winning."""
     if not class_heads(network) and network.output_size == 1:
         return Condition((), "none (the path alone)")
-    head = class_head(network)
+    head = class_head(network, name)
     winner = int(class_scores(head, outputs).argmax())
     text = f"Y_{head.start + winner} is the largest output"
     if head.labels or head.size == 1 or head.size < network.output_size:

@@ -1,8 +1,17 @@
 """A property's exact boxes as floats."""
 
+from collections.abc import Sequence
+
 from flowcert_engine.arrays import Floats
 from flowcert_engine.numerics.rationals import floats_above, floats_below
 from flowcert_engine.properties.property import Box
+
+
+def hull(boxes: Sequence[Box]) -> Box:
+    """The smallest box around them all."""
+    lower = zip(*(box.lower for box in boxes), strict=True)
+    upper = zip(*(box.upper for box in boxes), strict=True)
+    return Box(tuple(map(min, lower)), tuple(map(max, upper)))
 
 
 def outer_bounds(box: Box) -> tuple[Floats, Floats]:

@@ -8,6 +8,7 @@ import typer
 import flowcert
 from flowcert.defaults import MARGIN, PRECONDITION_SECONDS
 from flowcert_cli.arguments import JsonOption, ModelArgument, SetOption
+from flowcert_cli.data_options import DomainOption, HeadOption, LabelColumnOption, WhereOption
 from flowcert_cli.terminal import run
 from flowcert_language.errors import InputError
 from flowcert_language.library import DEFAULT_CERTIFIER
@@ -25,7 +26,7 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="TEXT",
-            help='A postcondition such as "5 < Y_0 < 7", or winner, or safe. Repeat for more. '
+            help='A postcondition such as "5 < Y_0 < 7" or "class = benign". Repeat for more. '
             "The default is the safe side of --within, or else that the winning class still wins.",
         ),
     ] = None,
@@ -35,6 +36,10 @@ def command(
     epsilon: Annotated[
         float | None, typer.Option(metavar="E", help="Keep to within E of the test input.")
     ] = None,
+    domain: DomainOption = None,
+    where: WhereOption = None,
+    label_column: LabelColumnOption = None,
+    head: HeadOption = None,
     names: Annotated[
         str | None, typer.Option(metavar="A,B", help="A name for each input, or a file of them.")
     ] = None,
@@ -43,6 +48,17 @@ def command(
     cover: Annotated[
         bool, typer.Option("--cover", help="Cover the box with regions. Ctrl-C stops and reports.")
     ] = False,
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --cover: fit rules that admit this table's rows."),
+    ] = None,
+    rules: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="With --data: keep the best N rules.")
+    ] = None,
+    holdout: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --data: report the share admitted of other rows."),
+    ] = None,
     certifier: Annotated[
         str,
         typer.Option("--certifier", metavar="CERTIFIER", help="What decides boxes for --cover."),
@@ -80,8 +96,11 @@ def command(
         raise InputError("--verify gives a verdict, not a region. Leave out --export and --plot.")
     if widen and exact:
         raise InputError("--widen has no rows to give in fractions. Leave out --exact.")
+    if not cover and (data or rules or holdout):
+        raise InputError("--data, --rules and --holdout fit rules to a table. Add --cover.")
     options: dict[str, Any] = {"input": test_input, "post": post or (), "within": within}
     options |= {"epsilon": epsilon, "names": names, "steps": steps, "timeout": timeout}
+    options |= {"domain": domain, "where": where or (), "label_column": label_column, "head": head}
     if settings and not cover and widen is None:
         raise InputError("--set changes a certifier, and only --cover and --widen run one.")
     options |= {"set": settings} if settings else {}
@@ -92,6 +111,6 @@ def command(
         run(lambda bar: flowcert.widen(model, certifier=widen, progress=bar, **options), as_json)
     options |= {"exact": exact, "margin": margin}
     if cover:
-        options["certifier"] = certifier
+        options |= {"certifier": certifier, "data": data, "rules": rules, "holdout": holdout}
         run(lambda bar: flowcert.cover(model, progress=bar, **options), as_json)
     run(lambda bar: flowcert.precondition(model, progress=bar, **options), as_json)

@@ -36,7 +36,7 @@ def widen(
     progress: Callable[[float], None] | None = None,
 ) -> Widening:
     started, x = time.monotonic(), problem.required_input()
-    box = problem.required_box("--widen")
+    box = problem.whole_box("--widen")
     verifier = BoxVerifier(problem, certifier, box, started + timeout)
     found, reason = None, verifier.doubt
     if not problem.postcondition.is_met(x.tolist(), evaluate(problem.network, x[None])[0].tolist()):

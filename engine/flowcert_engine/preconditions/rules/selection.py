@@ -38,9 +38,9 @@ MOST_FITTED_NEURONS = 2_048
 def cover_rows(
     problem: Problem,
     data: Table,
-    most: int | None = None,
     holdout: Table | None = None,
     *,
+    most: int | None = None,
     timeout: float = DEFAULT_SECONDS,
     progress: Callable[[float], None] | None = None,
 ) -> Rules:
