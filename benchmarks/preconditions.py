@@ -27,7 +27,8 @@ from flowcert_engine.preconditions.covering.cover import cover
 from flowcert_engine.preconditions.covering.verifier import BoxVerifier
 from flowcert_engine.preconditions.covering.widen import widen
 from flowcert_engine.preconditions.paths.derive import conditions_of, derive
-from flowcert_engine.preconditions.problem import Problem, load_problem
+from flowcert_engine.preconditions.problem import Problem
+from flowcert_engine.preconditions.reading import load_problem
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.vnnlib import load_property
 
@@ -164,7 +165,9 @@ def around(problem: Problem, epsilon: float) -> Problem:
 def certified_radius(problem: Problem) -> float:
     """The largest epsilon that one pass of `deeppoly` proves, by bisection."""
     low, high = 0.0, 0.2
-    verifier = BoxVerifier(problem, load_certifier("deeppoly"), problem.required_box("A benchmark"), np.inf)
+    verifier = BoxVerifier(
+        problem, load_certifier("deeppoly"), problem.required_box("A benchmark"), np.inf
+    )
     for _ in range(14):
         lower, upper = around(problem, middle := (low + high) / 2).required_box("A benchmark")
         box = replace(verifier.whole_box(), lower=lower[None], upper=upper[None])

@@ -20,10 +20,10 @@ from flowcert.arguments import (
     Settings,
     TableLike,
     Texts,
-    source,
-    texts,
     load_certifier,
     optional_path,
+    source,
+    texts,
 )
 from flowcert.calls import evidence_now, refuse_losing
 from flowcert.defaults import MARGIN, PRECONDITION_SECONDS
@@ -262,7 +262,6 @@ def verify_path(
 
     progress(Step("Following the path"))
     run, start = Runner(as_model(model)), time.monotonic()
-    terms = _terms(within, domain, where, post, names, label_column, head)
     asked = _asked(input, post, within, epsilon, domain, where, names, label_column, head)
     with time_limit(timeout) as left:
         problem = load_problem(as_model(model), **asked)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -37,7 +37,8 @@ from flowcert_language.spelling import quote
 class Domain:
     """Each region's cases hold what its box cannot express, and whatever a property file states.
 
-    An input with `categories` takes those values alone.
+    An input with `categories` takes those values alone. `values` has those of every categorical
+    input, even where there are too many combinations to give each a region.
     """
 
     regions: tuple[Region, ...]
@@ -45,6 +46,8 @@ class Domain:
     categories: dict[int, tuple[int, ...]]
     columns: Columns | None = None
     where: str = ""
+    condition: Condition = field(default_factory=lambda: conjunction([]))
+    values: dict[int, tuple[int, ...]] = field(default_factory=dict)
 
 
 def read_property(
@@ -121,7 +124,8 @@ def read_domain(terms: Terms, network: Network) -> Domain:
     if not (found := tuple(region for region in regions if not has_no_input(region))):
         raise _empty(where, [start for start, _ in starts], words.inputs, categories)
     text = " and ".join(map(plain, terms.where))
-    return Domain(found, words, dict(sorted(taken.items())), table.columns if table else None, text)
+    columns = table.columns if table else None
+    return Domain(found, words, dict(sorted(taken.items())), columns, text, where, categories)
 
 
 def read_postcondition(terms: Terms, domain: Domain) -> Condition:

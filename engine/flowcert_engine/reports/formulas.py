@@ -37,7 +37,9 @@ def ranges(lower: Any, upper: Any, guard: Precondition, order: Iterable[int]) ->
             yield f"{low} <= {guard.names[i]} <= {high}", ""
             continue
         held = [value for value in guard.categories[i] if lower[i] <= value <= upper[i]]
-        words = ", ".join(printable(guard.labels[i][v]) if i in guard.labels else str(v) for v in held)
+        words = ", ".join(
+            printable(guard.labels[i][v]) if i in guard.labels else str(v) for v in held
+        )
         yield guard.names[i] + (f" = {words}" if len(held) == 1 else f" in {{{words}}}"), ""
 
 

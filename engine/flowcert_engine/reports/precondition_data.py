@@ -15,7 +15,14 @@ from flowcert_engine.preconditions.formats.stored import (
 from flowcert_engine.preconditions.precondition import Region
 from flowcert_engine.preconditions.regions.geometry import area, corners
 from flowcert_engine.preconditions.regions.programs import Extent
-from flowcert_engine.preconditions.results import Admission, Rules, Cover, Derivation, AnyResult, Widening
+from flowcert_engine.preconditions.results import (
+    Admission,
+    AnyResult,
+    Cover,
+    Derivation,
+    Rules,
+    Widening,
+)
 
 # A cover can have a million regions. Its export has them all.
 MOST_LISTED_REGIONS = 1_000

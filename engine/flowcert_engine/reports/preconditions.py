@@ -14,7 +14,14 @@ from flowcert_engine.preconditions.precondition import Precondition, Region
 from flowcert_engine.preconditions.regions.geometry import area, corners
 from flowcert_engine.preconditions.regions.polytope import Polytope, outside
 from flowcert_engine.preconditions.regions.programs import Extent
-from flowcert_engine.preconditions.results import Cover, Derivation, AnyResult, Rules, Verification, Widening
+from flowcert_engine.preconditions.results import (
+    AnyResult,
+    Cover,
+    Derivation,
+    Rules,
+    Verification,
+    Widening,
+)
 from flowcert_engine.reports.formulas import counted, inequality, linear_sum, number, ranges
 from flowcert_engine.reports.model import (
     INK,
@@ -279,7 +286,9 @@ def _widening(result: Widening) -> Report:
             f"For that, the box was shrunk around the test input to {result.scale:g} of its width."
         )
     size = result.precondition.input_size
-    box = _section("Box", ranges(region.lower, region.upper, result.precondition, range(size)), size)
+    box = _section(
+        "Box", ranges(region.lower, region.upper, result.precondition, range(size)), size
+    )
     if not len(region):
         return _report("precondition: a box, with every neuron free", notes, (box,))
     notes.append(f"The region keeps {result.share:.1%} of its box (sampled).")

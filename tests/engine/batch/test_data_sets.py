@@ -15,7 +15,7 @@ from flowcert_engine.certifier import load_certifier
 from flowcert_engine.data.amounts import amount
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.signature import Final, Head
-from flowcert_engine.preconditions.problem import load_problem
+from flowcert_engine.preconditions.reading import load_problem
 from flowcert_language.errors import InputError
 from tests.engine.networks import dense_network, network_of, write_dense
 

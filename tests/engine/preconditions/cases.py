@@ -9,7 +9,7 @@ import z3
 
 from flowcert_engine.network.graph import Affine, Pool
 from flowcert_engine.preconditions.formats.export import Format, export
-from flowcert_engine.preconditions.problem import load_problem
+from flowcert_engine.preconditions.reading import load_problem
 from tests.engine.networks import network_of
 
 PAPER = (([[-1, 2], [2, -1], [1, 1]], [0, 0, 0]), ([[1, -1, 1], [1, 2, 0.5]], [0, 0]))

@@ -9,7 +9,7 @@ from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.preconditions.covering import cover as covering
 from flowcert_engine.preconditions.covering.cover import cover
 from flowcert_engine.preconditions.covering.widen import widen
-from flowcert_engine.preconditions.problem import load_problem
+from flowcert_engine.preconditions.reading import load_problem
 from flowcert_engine.preconditions.regions.geometry import area, corners
 from flowcert_language.library import certifier_path
 from tests.engine.networks import conv_network, dense_network, network_of

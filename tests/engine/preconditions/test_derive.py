@@ -10,7 +10,7 @@ from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.preconditions.paths import conditions
 from flowcert_engine.preconditions.paths.derive import derive
-from flowcert_engine.preconditions.problem import load_problem
+from flowcert_engine.preconditions.reading import load_problem
 from flowcert_engine.preconditions.regions.geometry import area, corners
 from flowcert_engine.preconditions.regions.programs import Extent
 from flowcert_engine.properties.boxes import outer_bounds

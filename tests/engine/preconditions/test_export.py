@@ -17,7 +17,7 @@ from flowcert_engine.preconditions.formats.stored import load_precondition
 from flowcert_engine.preconditions.inputs import read_inputs
 from flowcert_engine.preconditions.paths.derive import derive
 from flowcert_engine.preconditions.plot import plot
-from flowcert_engine.preconditions.problem import load_problem
+from flowcert_engine.preconditions.reading import load_problem
 from flowcert_engine.properties.vnnlib import parse_property
 from flowcert_engine.search.results import Verdict
 from flowcert_language.errors import InputError
@@ -43,6 +43,19 @@ def test_version_1_still_opens():
     """A triangle in fractions, a box, and a box in which X_0 - X_1 stays non-negative."""
     points = [[1, 2], [0, 2], [-2.5, -2.5], [11, 11], [10.5, 11], [0, 0]]
     assert load_precondition(VERSION_1).locate(points).tolist() == [0, -1, 1, 2, -1, -1]
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("path", [3096, 40]), ("cover", [2584, 313, 119, 66, 54]), ("widened", [2788, 348])],
+)
+def test_a_guard_of_the_first_release_opens_whole(name, counts):
+    """The files, and the points of a grid outside and in each region, are as 0.1.0 gave them."""
+    path = Path(__file__).with_name("stored_by_0.1.0") / f"{name}.json"
+    guard, grid = load_precondition(path), np.mgrid[-3:4:0.125, -3:4:0.125].reshape(2, -1).T
+    added = {"version": 2, "categories": [], "evidence": None}
+    assert json.loads(export(guard, Format.JSON)) == json.loads(path.read_text()) | added
+    assert np.bincount(guard.locate(grid) + 1).tolist() == counts
 
 
 @pytest.mark.parametrize("kind", ["floats", "fractions", "signs"])

@@ -5,7 +5,7 @@ import pytest
 
 from flowcert_engine.data.schema import Schema
 from flowcert_engine.preconditions.inputs import read_inputs, read_names
-from flowcert_engine.preconditions.problem import load_problem
+from flowcert_engine.preconditions.reading import load_problem
 from flowcert_language.errors import InputError
 from tests.engine.networks import network_of, node, write_onnx, write_property
 from tests.engine.preconditions.cases import PAPER, paper_problem
@@ -39,7 +39,7 @@ def test_a_bad_input_names_the_cause(text, cause):
 
 def test_a_files_header_names_the_inputs(tmp_path):
     (tmp_path / "x.csv").write_bytes(b"\xef\xbb\xbfspeed;angle\r\n1,5;2\r\n")
-    problem = paper_problem("x.csv", folder=tmp_path)
+    problem = paper_problem(str(tmp_path / "x.csv"))
     assert (problem.input.tolist(), problem.names) == ([1.5, 2], ("speed", "angle"))
 
 
@@ -52,7 +52,7 @@ def test_names_from_a_file(tmp_path, text):
 @pytest.mark.parametrize("header", ["angle,speed", "Angle, SPEED"])
 def test_a_header_puts_the_columns_in_the_order_of_the_names(tmp_path, header):
     (tmp_path / "x.csv").write_text(f"{header}\n2,1\n")
-    problem = paper_problem("x.csv", folder=tmp_path, names=["speed", "angle"])
+    problem = paper_problem(str(tmp_path / "x.csv"), names=["speed", "angle"])
     assert problem.input.tolist() == [1, 2]
 
 
@@ -65,7 +65,7 @@ def test_a_header_with_a_name_out_of_place_is_refused(tmp_path):
 def test_an_extra_column_is_not_taken_for_a_label(tmp_path):
     (tmp_path / "x.csv").write_text("speed,angle,weight\n1,2,0.5\n")
     with pytest.raises(InputError, match="'weight'"):
-        paper_problem("x.csv", folder=tmp_path)
+        paper_problem(str(tmp_path / "x.csv"))
 
 
 def test_the_default_postcondition(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.preconditions.paths.verify import verify_path
-from flowcert_engine.preconditions.problem import load_problem
+from flowcert_engine.preconditions.reading import load_problem
 from flowcert_engine.search.results import Verdict
 from tests.engine.networks import write_dense, write_property
 from tests.engine.preconditions.cases import PAPER, paper_problem

@@ -88,7 +88,9 @@ def cover(
 class _Partition:
     def __init__(self, problem: Problem, certifier: Certifier, exact: bool, deadline: float):
         self._box = Polytope.of_box(*problem.whole_box("--cover"))
-        self.verifier = BoxVerifier(problem, certifier, (self._box.lower, self._box.upper), deadline)
+        self.verifier = BoxVerifier(
+            problem, certifier, (self._box.lower, self._box.upper), deadline
+        )
         self._problem, self._exact, self.deadline = problem, exact, deadline
         self.found: list[Decided] = []
         self.decided = 0.0

@@ -92,7 +92,9 @@ def _relative(depth: float, cell: Cell) -> float:
 def _measured(part: Part, cell: Cell, deadline: float) -> Decided:
     region = part.conditions.inner
     if part.extent is Extent.FLAT:
-        return Decided(region.take(minimal_rows(region, None, deadline)[0]), part.safe, 0.0, depth=0)
+        return Decided(
+            region.take(minimal_rows(region, None, deadline)[0]), part.safe, 0.0, depth=0
+        )
     centre = centre_of(region, deadline)
     region = region.take(minimal_rows(region, centre.point, deadline)[0])
     share = None if centre.point is None else share_of_box(region, centre.point)

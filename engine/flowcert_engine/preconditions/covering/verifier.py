@@ -21,8 +21,8 @@ from flowcert_engine.search.boxes import Boxes
 from flowcert_engine.search.chords import Range
 from flowcert_engine.search.goal import as_rows, goals_of
 from flowcert_engine.search.proofs import doubt, prove_certifier
-from flowcert_engine.search.splitting import aims
 from flowcert_engine.search.results import Verdict
+from flowcert_engine.search.splitting import aims
 from flowcert_engine.search.verifier import Verifier
 from flowcert_language.workers import available_cores
 
@@ -50,7 +50,9 @@ class BoxVerifier:
                 self._faces[number, [i for row in case if not row.outputs for i in row.inputs]] = (
                     True
                 )
-        self._analyzer = Analyzer(certifier, with_outputs(self.relu_network, as_rows(self._goal.sides)))
+        self._analyzer = Analyzer(
+            certifier, with_outputs(self.relu_network, as_rows(self._goal.sides))
+        )
         self.network = self._analyzer.network
         relus = (layer for layer in self.network.layers if isinstance(layer, Elementwise))
         self.preactivations = sorted({layer.sources[0] for layer in relus})

@@ -109,7 +109,9 @@ class _Signs:
 
     def __init__(self, verifier: BoxVerifier, x: Floats, box: Range) -> None:
         self._verifier, self._box = verifier, box
-        self._absolute = replace(verifier.network, layers=tuple(map(_absolute, verifier.network.layers)))
+        self._absolute = replace(
+            verifier.network, layers=tuple(map(_absolute, verifier.network.layers))
+        )
         sizes = [verifier.network.layers[layer].size for layer in verifier.preactivations]
         self._layers = np.repeat(np.array(verifier.preactivations, np.intp), sizes)
         self._neurons = np.arange(sum(sizes)) - np.searchsorted(self._layers, self._layers)
@@ -124,7 +126,9 @@ class _Signs:
 
     def _preactivations(self, points: Floats) -> Floats:
         values = layer_values(self._verifier.network, points)
-        return np.hstack([points[:, :0], *(values[layer] for layer in self._verifier.preactivations)])
+        return np.hstack(
+            [points[:, :0], *(values[layer] for layer in self._verifier.preactivations)]
+        )
 
     def region(self, progress: Callable[[float], None] | None) -> SignRegion | Polytope | None:
         """Fixes the neurons that lose the most precision for their chance of a flip, until the
@@ -153,7 +157,9 @@ class _Signs:
             layer: (lower[:, self._layers == layer], upper[:, self._layers == layer])
             for layer in np.unique(self._layers[kept]).tolist()
         }
-        box = replace(self._verifier.whole_box(), lower=self._box[0][None], upper=self._box[1][None])
+        box = replace(
+            self._verifier.whole_box(), lower=self._box[0][None], upper=self._box[1][None]
+        )
         return self._verifier.bound(replace(box, ranges=known))
 
     def _losses(self, bounded: Boxes) -> Floats:

@@ -43,8 +43,13 @@ def _decide(
         # Unlike a polytope's own box, a row can end at one tenth.
         faces = enclosing.faces(np.array(box.lower), np.array(box.upper), "box")
         path &= Conditions(faces, faces)
+    count = len(problem.postcondition.clauses)
+    for clause in found.clauses[count:]:
+        if len(clause) > 1:
+            raise InputError("--verify works on one convex region. Give --where without `or`.")
+        path &= clause
     unsafe = Region(box, problem.postcondition.unsafe_cases())
-    for clause in found.clauses:
+    for clause in found.clauses[:count]:
         if time.monotonic() > deadline:
             return Verdict.TIMEOUT, None
         broken = path & ~clause

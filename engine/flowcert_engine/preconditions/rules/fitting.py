@@ -48,7 +48,7 @@ class Units:
 
 
 class Fit:
-    """A relaxed path and its parameters. It starts from the neurons' states at the inputs `near`."""
+    """A relaxed path and its parameters, which start from the neurons' states at inputs `near`."""
 
     def __init__(
         self, network: Network, outputs: Indices, limits: Floats, units: Units, near: Floats
@@ -98,9 +98,13 @@ class Fit:
             if (done := max(step / steps, (time.monotonic() - started) / seconds)) > 1:
                 break
             rate, blur, patience = (a * (b / a) ** done for a, b in (RATES, BLURS, PATIENCES))
-            gradients = self._gradients(points[rng.integers(len(points), size=BATCH)], blur, patience)
+            gradients = self._gradients(
+                points[rng.integers(len(points), size=BATCH)], blur, patience
+            )
             rate *= np.sqrt(1 - 0.95**step) / (1 - 0.9**step)
-            for array, gradient, mean, square in zip(arrays, gradients, means, squares, strict=True):
+            for array, gradient, mean, square in zip(
+                arrays, gradients, means, squares, strict=True
+            ):
                 mean += 0.1 * (gradient - mean)
                 square += 0.05 * (gradient**2 - square)
                 array += rate * mean / (np.sqrt(square) + 1e-12)

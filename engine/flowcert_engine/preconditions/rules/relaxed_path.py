@@ -151,7 +151,11 @@ class RelaxedPath:
                 parts = (term.weights.apply(values[term.source]) for term in layer.terms)
                 values.append(sum(parts, np.outer(points[:, -1], layer.bias)))
                 continue
-            groups, own, z = self.groups[number], found.coefficients[number], values[layer.sources[0]]
+            groups, own, z = (
+                self.groups[number],
+                found.coefficients[number],
+                values[layer.sources[0]],
+            )
             lower, upper, weights, budgets = envelopes[number]
             # Of a group, only the neuron that attains the maximum is charged the budget.
             places = (own / weights)[:, groups.members].argmax(axis=2)
@@ -165,7 +169,8 @@ class RelaxedPath:
             gradients[number] = Envelope(
                 np.minimum(own, 0) * z,
                 (above * z).sum(axis=0) - seeds.sum(axis=0) * weights,
-                (seeds * (groups.active - upper)).sum(axis=0) - (above * gaps).sum(axis=0) / weights,
+                (seeds * (groups.active - upper)).sum(axis=0)
+                - (above * gaps).sum(axis=0) / weights,
                 of_budgets,
             )
         return gradients

@@ -127,7 +127,9 @@ class _Proposer:
         for start in range(STARTS):
             near = rows[: 1 + len(rows) // 4**start]
             samples = self._samples(near, outputs)
-            fit = Fit(self._network, outputs, self._limits[outputs], self._units, near[: self._count])
+            fit = Fit(
+                self._network, outputs, self._limits[outputs], self._units, near[: self._count]
+            )
             seconds = (self._deadline - time.monotonic()) / (2 * STARTS)
             fit.ascend(samples, self._rng, LONG_FIT if is_first else SHORT_FIT, max(seconds, 1e-3))
             yield (rule := self._proved(fit))
