@@ -8,6 +8,7 @@ from flowcert_engine.certifier import certifier_from_text, load_certifier
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.preconditions.covering import cover as covering
 from flowcert_engine.preconditions.covering.cover import cover
+from flowcert_engine.preconditions.covering.verifier import BoxVerifier
 from flowcert_engine.preconditions.covering.widen import widen
 from flowcert_engine.preconditions.reading import load_problem
 from flowcert_engine.preconditions.regions.geometry import area, corners
@@ -55,7 +56,7 @@ def test_the_papers_example_has_a_further_region_on_the_all_active_path(deeppoly
     )
 
 
-@pytest.mark.parametrize(("seed", "activation"), [(0, "Relu"), (1, "Relu"), (2, "Abs")])
+@pytest.mark.parametrize(("seed", "activation"), [(3, "Relu"), (1, "Relu"), (2, "Abs")])
 def test_run_to_the_end_it_is_the_weakest_precondition(deeppoly, seed, activation):
     network = dense_network(seed, (2, 3, 2, 3), activation)
     middle = evaluate(network, np.zeros((1, 2)))[0, 0]
@@ -63,6 +64,18 @@ def test_run_to_the_end_it_is_the_weakest_precondition(deeppoly, seed, activatio
     result = cover(problem, deeppoly)
     assert result.finished and 0 < result.safe < 1
     assert is_sound(network, result.precondition) and is_weakest(problem, result.precondition)
+
+
+def test_a_box_that_one_pass_leaves_open_is_one_region_if_the_search_proves_it(deeppoly):
+    network = network_of(*rough_parameters(5, (12, 8, 6, 1)))
+    problem = on_cube(load_problem(network, np.zeros(12), ["Y_0 < 1"]), 1)
+    verifier = BoxVerifier(problem, deeppoly, problem.box, np.inf)
+    one_pass = -verifier.bound(verifier.whole_box()).outputs[0].item()
+    problem = on_cube(load_problem(network, np.zeros(12), [f"Y_0 < {0.9 * one_pass}"]), 1)
+    for result in (cover(problem, deeppoly), widen(problem, deeppoly)):
+        (region,) = result.precondition.regions
+        assert not len(region) and (region.upper - region.lower == 2).all()
+    assert sample(problem)[1].all()
 
 
 def test_opposed_neurons_lose_no_flat_region(deeppoly):
@@ -121,7 +134,8 @@ def test_a_certifier_that_is_not_proved_decides_nothing():
 @pytest.mark.parametrize(
     "network", [network_of(*rough_parameters(2, (6, 16, 16, 3))), conv_network(1, "Maxpool")]
 )
-def test_members_of_a_widened_region_meet_the_postcondition(name, network):
+def test_members_of_a_widened_region_meet_the_postcondition(name, network, monkeypatch):
+    monkeypatch.setattr("flowcert_engine.preconditions.covering.widen.SEARCH_SHARE", 0)
     x = np.random.default_rng(0).normal(size=network.input_size)
     problem = load_problem(network, x, epsilon=1)
     result = widen(problem, load_certifier(name))

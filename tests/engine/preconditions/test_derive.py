@@ -134,8 +134,14 @@ def test_radii_are_tight_and_the_inner_box_is_inside(seed):
     assert np.prod(upper - lower) > (2 * result.radius) ** 3
 
 
-def test_the_inner_box_of_the_triangle_is_nearly_the_largest():
+def test_the_inner_box_is_nearly_the_largest_that_holds_the_test_input():
     lower, upper = derive(paper_problem()).inner_box
+    assert (lower[1], upper[0]) == (2, 1)  # The test input is on an edge, and so a corner.
+    assert np.prod(upper - lower) > 0.049  # (1 - a) * a / 5 is at most 0.05.
+
+
+def test_the_inner_box_of_the_triangle_is_nearly_the_largest_if_the_test_input_is_no_member():
+    lower, upper = derive(paper_problem("1,2.3")).inner_box
     assert np.prod(upper - lower) > 0.3  # No rectangle fills more than half of a triangle: 0.347.
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 import z3
 
-from flowcert import certify
 from flowcert_engine.certifier import load_certifier
 from flowcert_engine.preconditions.covering.cover import cover
 from flowcert_engine.preconditions.covering.widen import widen
@@ -20,6 +19,7 @@ from flowcert_engine.preconditions.plot import plot
 from flowcert_engine.preconditions.reading import load_problem
 from flowcert_engine.properties.vnnlib import parse_property
 from flowcert_engine.search.results import Verdict
+from flowcert_engine.search.verifier import Verifier
 from flowcert_language.errors import InputError
 from tests.engine.networks import (
     conv_network,
@@ -34,7 +34,9 @@ VERSION_1 = Path(__file__).with_name("version_1.json")
 NAMES = ["a)\n(assert false) ; |", "$\\frac{1}$ <b>&"]
 
 
+@patch("flowcert_engine.preconditions.covering.widen.SEARCH_SHARE", 0)
 def widened():
+    """With no time for the search, it keeps some signs."""
     network = network_of(*rough_parameters(2, (6, 16, 16, 3)))
     return widen(load_problem(network, np.full(6, 0.5), epsilon=0.5), load_certifier("deeppoly"))
 
@@ -118,8 +120,8 @@ def test_a_damaged_file_is_refused_or_still_usable(tmp_path):
 
 
 def test_a_later_version_is_refused(tmp_path):
-    (tmp_path / "p.json").write_text(VERSION_1.read_text().replace('"version": 1', '"version": 2'))
-    with pytest.raises(InputError, match="version 2"):
+    (tmp_path / "p.json").write_text(VERSION_1.read_text().replace('"version": 1', '"version": 3'))
+    with pytest.raises(InputError, match="version 3"):
         load_precondition(tmp_path / "p.json")
 
 
@@ -143,7 +145,7 @@ def test_formats_that_cannot_hold_a_region_say_so():
 
 def certified(model, precondition):
     stated = parse_property(export(precondition, Format.VNNLIB), "p")
-    return certify("deeppoly", model, stated, timeout=None).verdict
+    return Verifier.for_model(load_certifier("deeppoly"), model).decide(stated).verdict
 
 
 def test_certify_proves_the_papers_export(tmp_path):

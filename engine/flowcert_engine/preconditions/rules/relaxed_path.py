@@ -130,7 +130,7 @@ class RelaxedPath:
             source += own * np.where(own > 0, upper, lower)
             spent[number] = (own / weights)[:, groups.members].max(axis=2, initial=0)
             rows += spent[number] @ budgets
-            used = (own > 0).any(axis=0)[groups.members].any(axis=1)[groups.owners]
+            used = np.asarray((own > 0)[:, groups.members].any(axis=(0, 2)))[groups.owners]
             asked = groups.rows[used]
             source[asked] = (groups.inside * weights * (groups.active - upper))[used]
             rows[asked], needed[asked] = -budgets[groups.owners[used]], True

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from flowcert_engine.arrays import Floats, Indices, Mask
+from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.data.tables import Table
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.fold import with_outputs
@@ -148,7 +148,7 @@ class _Proposer:
         moves = self._rng.uniform(0, JITTER, (self._count, 1)) * (a - b)
         moves[:, list(self._problem.categories)] = 0
         x = np.clip(x + moves, *self._box)
-        useful: Mask = (evaluate(self._network, x) < self._limits)[:, outputs].all(axis=1)
+        useful = np.asarray((evaluate(self._network, x) < self._limits)[:, outputs].all(axis=1))
         for rule in self._found:
             useful[useful] = ~rule.contains(x[useful])
         return np.vstack([self._rng.choice(near, self._count // 8), x[useful]])
