@@ -52,6 +52,22 @@ _BUILTINS = (
         "The list of those `x` in `xs` with `f(y, x)` for the `y` at every other position.",
     ),
     Builtin(
+        "sort",
+        ("xs", "key"),
+        "The items of `xs` by rising `key(x)`. Ties keep their order.",
+        reserved=False,
+    ),
+    Builtin(
+        "best", ("xs", "key"), "The first `x` in `xs` with the greatest `key(x)`.", reserved=False
+    ),
+    Builtin(
+        "iterate",
+        ("n", "start", "f"),
+        "`f` applied `n` times to `start`, which is a number or a tuple of numbers. The prover "
+        "knows nothing of the result.",
+        reserved=False,
+    ),
+    Builtin(
         "lp",
         ("sense", "objective", "constraints"),
         "The optimum of a `PolyExp` under a list of `Ct`; `sense` is `minimize` or `maximize`.",

@@ -9,6 +9,8 @@ MAX_DEPTH = 100
 MAX_SIZE = 50_000
 # Factors in one product, once calls are written out: squaring doubles a number's digits.
 MAX_DEGREE = 1_000
+# Of one `iterate`. Each counts towards MAX_SIZE.
+MAX_STEPS = 1_000
 MAX_DIGITS = 400
 MAX_EXPONENT = 300
 MAX_ERRORS = 100

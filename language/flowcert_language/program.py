@@ -212,6 +212,35 @@ class ArgBest(Expr):
 
 
 @dataclass(frozen=True, eq=False)
+class Ranked(Expr):
+    """`target` by rising `function(x)`, or the first x for which that is greatest."""
+
+    name: Literal["sort", "best"]
+    target: Expr
+    function: Callback
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the key is the item's field, or minus it. Rounding may reorder other keys."""
+        key = self.function.function
+        body = key.body.operand if isinstance(key.body, Unary) else key.body
+        read = body.target if isinstance(body, FieldOf) else None
+        return isinstance(read, Variable) and read.name == key.parameters[-1].name
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate(Expr):
+    """`function` applied `steps` times to `target`, a number or a tuple of numbers.
+
+    No proof reads `function`. Each step is rounded to floats, and one with no value is skipped.
+    """
+
+    target: Expr
+    function: Callback
+    steps: int
+
+
+@dataclass(frozen=True, eq=False)
 class Traverse(Expr):
     """Replace terms of `target`, smallest priority first and ties together, until all stop.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from flowcert_language import program as p
 
-_ONE_CALLBACK = (p.Map, p.MapList, p.ArgBest)
+_ONE_CALLBACK = (p.Map, p.MapList, p.ArgBest, p.Ranked, p.Iterate)
 
 
 def children(expr: p.Expr) -> tuple[p.Expr, ...]:
@@ -24,7 +24,7 @@ def children(expr: p.Expr) -> tuple[p.Expr, ...]:
             return (expr.operand,)
         case p.ListOf() | p.Several():
             return expr.items
-        case p.Map() | p.MapList() | p.ArgBest():
+        case p.Map() | p.MapList() | p.ArgBest() | p.Ranked() | p.Iterate():
             return expr.target, *expr.function.fixed
         case p.Traverse():
             fixed = (each for callback in callbacks(expr) for each in callback.fixed)

@@ -51,7 +51,7 @@ class CompiledRule:
 
     @cached_property
     def has_lists(self) -> bool:
-        return any(node.op in (Op.EACH, Op.REDUCE, Op.BEST, Op.LP) for node in self.nodes)
+        return any(node.op in (Op.EACH, Op.REDUCE, Op.BEST, Op.SORT, Op.LP) for node in self.nodes)
 
 
 @dataclass(frozen=True, eq=False)

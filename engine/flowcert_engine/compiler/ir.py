@@ -50,6 +50,9 @@ class Op(IntEnum):
     REDUCE = auto()  # data: sum, avg, len, max or min
     CONCAT = auto()
     BEST = auto()  # data: a Lambda that tells whether one item beats another
+    SORT = auto()  # a list by a list of its keys; data: whether a proof rests on the order
+    ITEM = auto()  # data: a position in a list
+    ITERATE = auto()  # of a count and the starts; data: a Lambda that gives a LIST of as many
     MAP = auto()  # data: a Lambda of a variable and its coefficient
     TRAVERSE = auto()  # data: a Traversal
     LP = auto()  # the minimum of an objective under a list of constraints
@@ -228,7 +231,7 @@ _ELEMENTWISE = frozenset(
     | {Op.COMPARE, Op.NOT, Op.AND, Op.OR, Op.SELECT, Op.FREE, Op.EXTREME}
 )
 _NAMES = (Op.OPERAND, Op.PARAMETER)
-_SINGLE = (Op.TRAVERSE, Op.LP, Op.FREE)
+_SINGLE = (Op.TRAVERSE, Op.LP, Op.SORT, Op.ITERATE, Op.FREE)
 # How far into nested conditionals a test that is already decided is looked for.
 ASSUMED_DEPTH = 3
 # Folding stops here, so that repeated squaring cannot build a number of any size.

@@ -118,13 +118,11 @@ class Lowering:
                 function = self._term_lambda(callback, scope)
                 return node(Op.MAP, self.lower(target, scope), data=function, span=expr.span)
             case source.MapList(target=target, function=callback):
-                fixed = [self.lower(each, scope) for each in callback.fixed]
-                return self._each(
-                    [self.lower(target, scope)],
-                    lambda item: self._inline(callback.function, [*fixed, item]),
-                    callback.function,
-                    fixed,
-                )
+                return self._map_list(self.lower(target, scope), callback, scope)
+            case source.Ranked():
+                return self._ranked(expr, scope)
+            case source.Iterate():
+                return self._iterate(expr, scope)
             case source.ArgBest(name=name, target=target, function=callback):
                 beats = self._lambda(callback, scope)
                 order = beats.parameters if name == "argmax" else beats.parameters[::-1]
@@ -145,6 +143,35 @@ class Lowering:
                     return node(Op.LP, goal, rows, span=expr.span)
                 return node(Op.NEGATE, node(Op.LP, node(Op.NEGATE, goal), rows, span=expr.span))
         raise TypeError(f"no lowering for {type(expr).__name__}")
+
+    def _map_list(self, items: Node, callback: source.Callback, scope: Scope) -> Node:
+        fixed = [self.lower(each, scope) for each in callback.fixed]
+        return self._each(
+            [items],
+            lambda item: self._inline(callback.function, [*fixed, item]),
+            callback.function,
+            fixed,
+        )
+
+    def _ranked(self, expr: source.Ranked, scope: Scope) -> Node:
+        node, items = self.build.node, self.lower(expr.target, scope)
+        keys = self._map_list(items, expr.function, scope)
+        if expr.name == "sort":
+            return node(Op.SORT, items, keys, data=expr.is_exact, span=expr.span)
+        falling = self._each([keys], lambda key: node(Op.NEGATE, key))
+        ranked = node(Op.SORT, items, falling, data=expr.is_exact, span=expr.span)
+        return node(Op.ITEM, ranked, data=0, span=expr.span)
+
+    def _iterate(self, expr: source.Iterate, scope: Scope) -> Node:
+        node, function = self.build.node, expr.function.function
+        fixed = tuple(self.lower(each, scope) for each in expr.function.fixed)
+        state = self._parameters(function, expr.function.arity)
+        body, several = self._inline(function, fixed + state), isinstance(expr.type, TupleType)
+        step = Lambda(state, body if several else node(Op.LIST, body), _captured(fixed))
+        starts = self._spliced([expr.target], scope)
+        last = node(Op.ITERATE, self.build.constant(expr.steps), *starts, data=step, span=expr.span)
+        items = [node(Op.ITEM, last, data=k) for k in range(len(state))]
+        return node(Op.LIST, *items) if several else items[0]
 
     def _inline(self, function: source.Function, arguments: Sequence[Node]) -> Node:
         names = (parameter.name for parameter in function.parameters)

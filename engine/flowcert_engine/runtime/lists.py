@@ -95,6 +95,29 @@ def best(frame: Frame, node: Node) -> Value:
     )
 
 
+def sort(frame: Frame, node: Node) -> Value:
+    """By the keys' centres. A proof takes that for the true order only where `node.data` is set."""
+    lists = _certain(frame, frame.items(node.args[0]))
+    keys, owners = _numbers(frame.items(node.args[1])), lists.owners
+    order = np.lexsort((keys.value, owners))
+    if node.data:
+        rising = numbers.compare("<=", keys.take(order[:-1]), keys.take(order[1:])).surely
+        if (hidden := owners[1:][~rising & (owners[1:] == owners[:-1])]).size:
+            reason = "rounding hides the order of the fields that `sort` or `best` compares"
+            raise Unbounded(frame.box[hidden], f"at layer {frame.step.layer}, {reason}")
+    return Items(lists.starts, lists.items.take(order))
+
+
+def item(frame: Frame, node: Node) -> Value:
+    lists = frame.items(node.args[0])
+    empty = lists.lengths == 0
+    frame.refuse(empty, "this takes the `best` of an empty list. Test its `len` first.", node)
+    if empty.any():
+        reason = "rounding hides whether `best` is given an empty list"
+        raise Unbounded(frame.box[empty], f"at layer {frame.step.layer}, {reason}")
+    return lists.items.take(lists.starts[:-1] + node.data)
+
+
 def reduce(frame: Frame, node: Node) -> Value:
     items = frame.items(node.args[0])
     if node.data == "len":

@@ -122,11 +122,11 @@ def decided(mask: Mask) -> Truth:
 
 def exactly(value: Fraction | int) -> Number:
     try:
-        nearest = float(value)
+        closest = float(value)
     except OverflowError:
         return Number(np.asarray(math.nan), np.asarray(math.nan))
-    radius = None if nearest == value else np.asarray(abs(nearest) * UNIT + UNDERFLOW)
-    return Number(np.asarray(nearest), radius)
+    radius = None if closest == value else np.asarray(abs(closest) * UNIT + UNDERFLOW)
+    return Number(np.asarray(closest), radius)
 
 
 def between(lower: Floats, upper: Floats) -> Number:
@@ -228,7 +228,7 @@ def function(name: str, a: Number) -> Number:
 
 def _wave(name: str, a: Number) -> Number:
     """The slope is at most 1. Next to a zero other than 0, only the absolute error is trusted."""
-    value = _function(name, a.value)
+    value = nearest(name, a.value)
     size = np.abs(value) + np.minimum(np.abs(a.value), 1)
     return Number(value, a.error() + size * FUNCTION_ERROR + UNDERFLOW)
 
@@ -236,14 +236,15 @@ def _wave(name: str, a: Number) -> Number:
 def _increasing(name: str, a: Number) -> Number:
     """From its values at both ends."""
     if a.radius is None:
-        value = _function(name, a.value)
+        value = nearest(name, a.value)
         return Number(value, np.abs(value) * FUNCTION_ERROR + UNDERFLOW)
-    low, high = _function(name, a.lower()), _function(name, a.upper())
+    low, high = nearest(name, a.lower()), nearest(name, a.upper())
     error = (np.abs(low) + np.abs(high)) * FUNCTION_ERROR + UNDERFLOW
     return Number((low + high) / 2, np.abs(high - low) / 2 + error)
 
 
-def _function(name: str, x: Floats) -> Floats:
+def nearest(name: str, x: Floats) -> Floats:
+    """One of the language's functions in plain floats."""
     match name:
         case "sigma":
             return np.reciprocal(np.add(1, np.exp(-x), dtype=np.float64))

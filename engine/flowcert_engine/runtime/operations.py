@@ -12,6 +12,7 @@ from flowcert_engine.runtime import conditions, extremes, forms, lists, numbers
 from flowcert_engine.runtime.blocks import Lookup
 from flowcert_engine.runtime.forms import Form
 from flowcert_engine.runtime.frames import Frame, Operation, Unbounded
+from flowcert_engine.runtime.iteration import iterate
 from flowcert_engine.runtime.mapping import map_form
 from flowcert_engine.runtime.numbers import ZERO, Number
 from flowcert_engine.runtime.traversal import traverse, traverse_mirrored
@@ -239,6 +240,9 @@ OPERATIONS: Mapping[Op, Operation] = MappingProxyType(
         Op.REDUCE: lists.reduce,
         Op.CONCAT: lists.concat,
         Op.BEST: lists.best,
+        Op.SORT: lists.sort,
+        Op.ITEM: lists.item,
+        Op.ITERATE: iterate,
         Op.MAP: _map,
         Op.TRAVERSE: _traverse,
         Op.LP: lists.linear_program,

@@ -106,12 +106,13 @@ def _parenthesised(types: Sequence[Type]) -> str:
 def _inline_body(checker: "Expressions", node: tree.Node) -> p.Expr | None:
     """An expression in a function's place. There an unknown name is most likely a function's."""
     context, scope = checker.context, checker.scope
-    if isinstance(node, tree.Name) and node.text in FUNCTIONS and node.text not in scope.variables:
+    is_unknown = isinstance(node, tree.Name) and not any(
+        node.text in table for table in (scope.variables, context.symbols, WORDS)
+    )
+    if isinstance(node, tree.Name) and is_unknown and node.text in FUNCTIONS:
         message = f"A built-in cannot be passed on. Define a function that calls `{node.text}`."
         context.report(Code.TYPE_MISMATCH, message, node.span)
-    elif isinstance(node, tree.Name) and not any(
-        node.text in table for table in (scope.variables, context.symbols, WORDS)
-    ):
+    elif isinstance(node, tree.Name) and is_unknown:
         known = (*names.names_of(context.symbols, Kind.FUNCTION), "true", "false")
         names.report_undefined(context, node, f"There is no function {quote(node.text)}.", known)
     else:

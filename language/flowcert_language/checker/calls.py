@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, cast
 
 from flowcert_language import program as p
 from flowcert_language.builtins import EXTREMES, FUNCTIONS, METHODS, Builtin
-from flowcert_language.checker import arguments, names
+from flowcert_language.checker import arguments, names, searches
 from flowcert_language.checker.arguments import TERM, callback, giving, listed, visitor
 from flowcert_language.checker.operations import ARITHMETIC, NUMBERS, SYM_KINDS, widened
 from flowcert_language.checker.symbols import Kind, Symbol
@@ -37,6 +37,11 @@ def call(checker: "Expressions", node: tree.Call) -> p.Expr | None:
         return _total(checker, node)
     if name.text in ("argmax", "argmin"):
         return _arg_best(checker, node)
+    if name.text in ("sort", "best"):
+        items = _as_list(checker, checker.check(node.arguments[0]), name.text)
+        return searches.ranked(checker, node, items)
+    if name.text == "iterate":
+        return searches.iterate(checker, node)
     if name.text == "lp":
         return _linear_program(checker, node)
     if name.text == "free":

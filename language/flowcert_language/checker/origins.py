@@ -95,10 +95,12 @@ class Tracer:
     def _higher_order(
         self, expr: p.Expr, parts: Mapping[p.Expr, Origins], summary: Summary
     ) -> Origins:
-        assert isinstance(expr, p.Map | p.MapList | p.ArgBest | p.Traverse)
+        assert isinstance(expr, p.Map | p.MapList | p.ArgBest | p.Ranked | p.Iterate | p.Traverse)
         source = parts[expr.target]
         self._note_repeated_choices(expr, summary)
-        if isinstance(expr, p.MapList | p.ArgBest):
+        if isinstance(expr, p.Iterate):
+            given = [_NONE] * expr.function.arity
+        elif isinstance(expr, p.MapList | p.ArgBest | p.Ranked):
             given = [source, source]
         else:
             # Whether `curr` is among a PolyExp's terms depends on values, so the prover decides.
@@ -107,7 +109,7 @@ class Tracer:
         for callback in callbacks(expr):
             values = [*(parts[each] for each in callback.fixed), *given[: callback.arity]]
             result = self._apply(callback.function, values, expr, summary)
-        if isinstance(expr, p.ArgBest):
+        if isinstance(expr, p.ArgBest | p.Ranked):
             return source
         return result if _is_tracked(expr) else _NONE
 

@@ -75,7 +75,10 @@ class Sizes:
             if function not in self._work:
                 self._work[function] = self._work_of(function.body, level + 1)
             part = self._work[function]
-            nesting, operations = max(nesting, part.nesting + 1), operations + part.operations
+            nesting = max(nesting, part.nesting + 1)
+            operations += part.operations * (
+                max(1, expr.steps) if isinstance(expr, p.Iterate) else 1
+            )
         if level + nesting > MAX_DEPTH:
             raise _PastLimit(TOO_DEEP)
         return Work(nesting + 1, operations + 1)
@@ -118,5 +121,7 @@ def _degree(expr: p.Expr, parts: Sequence[int]) -> int:
         case p.Binary(symbol="*" | "/") | p.Primitive(name="dot"):
             return sum(parts)
         case p.Primitive(name=name) if name not in _POLYNOMIAL:
+            return 1
+        case p.Iterate():
             return 1
     return 1 if expr.type in _ATOMS else max(parts)

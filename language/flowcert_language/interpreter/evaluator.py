@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from fractions import Fraction
-from functools import reduce
+from functools import cmp_to_key, reduce
 from itertools import count
 
 from flowcert_language import program as p
@@ -113,6 +114,10 @@ class Evaluator:
                 return tuple(self.apply(node.function, fixed, each) for each in values)
             case p.ArgBest():
                 return self._best(node, scope)
+            case p.Ranked():
+                return self._ranked(node, scope)
+            case p.Iterate():
+                return self._iterate(node, scope)
             case p.Traverse():
                 return self._traverse(node, scope)
             case p.LinearProgram():
@@ -196,6 +201,26 @@ class Evaluator:
             wins = [self.apply(node.function, fixed, *(own, each)[::order]) for each in rivals]
             winners += [own] if all(wins) else []
         return tuple(winners)
+
+    def _ranked(self, node: p.Ranked, scope: Scope) -> Value:
+        values = v.items(self.evaluate(node.target, scope))
+        fixed = self._all(node.function.fixed, scope)
+        keys = [v.number(self.apply(node.function, fixed, each)) for each in values]
+        rank = cmp_to_key(lambda a, b: sign(keys[a] - keys[b]))  # type: ignore[call-overload]
+        if node.name == "sort":
+            return tuple(values[k] for k in sorted(range(len(values)), key=rank))
+        if not values:
+            raise RunError(Halt.EMPTY_LIST, "this takes the `best` of an empty list", node)
+        return values[max(range(len(values)), key=rank)]
+
+    def _iterate(self, node: p.Iterate, scope: Scope) -> Value:
+        state = v.items(self.evaluate(node.target, scope))
+        fixed, unread = self._all(node.function.fixed, scope), Evaluator()
+        with suppress(RunError, v.NoOptimum, reals.Undecided, OverflowError):
+            for _ in range(node.steps):
+                following = v.items(unread.apply(node.function, fixed, *state))
+                state = tuple(Fraction(float(reals.enclosure(v.number(x))[0])) for x in following)
+        return state if isinstance(node.type, TupleType) else state[0]
 
     def _traverse(self, node: p.Traverse, scope: Scope) -> Value:
         form = v.linear(self.evaluate(node.target, scope))

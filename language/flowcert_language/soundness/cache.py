@@ -36,28 +36,35 @@ class Cache:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
 
-    def result(self, program: Program, rule: Rule) -> RuleResult | None:
+    def result(self, program: Program, rule: Rule, seconds: float = 0.0) -> RuleResult | None:
+        """A time-out stands for as long as no more `seconds` are offered than it had."""
         known = outline(program.shape, rule)
         if (entry := self._read(known.key)) is None:
+            return None
+        if (limit := entry["limit"]) is not None and limit < seconds:
             return None
         verdict, span, found = Verdict(entry["verdict"]), None, None
         if verdict is not Verdict.REFUTED:
             span = known.spans[entry["span"]]
         elif (found := replay(program, rule, state_from_json(entry["state"]))) is None:
             return None
-        result = RuleResult.of(
-            rule, verdict, reason=entry["reason"], counterexample=found, span=span
+        reason = entry["reason"]
+        if limit is not None:
+            reason += f"; this is remembered, and `check --timeout` above {limit:g} tries again"
+        result = RuleResult.of(rule, verdict, reason=reason, counterexample=found, span=span)
+        return replace(
+            result, seconds=entry["seconds"], transient=limit is not None, cached=True, limit=limit
         )
-        return replace(result, seconds=entry["seconds"], cached=True)
 
     def store(self, program: Program, rule: Rule, result: RuleResult) -> None:
-        if result.transient:
+        if result.transient and result.limit is None:
             return
         known = outline(program.shape, rule)
         entry: dict[str, Any] = {
             "verdict": result.verdict.value,
             "seconds": result.seconds,
             "reason": result.reason,
+            "limit": result.limit,
         }
         with suppress(ValueError):
             if result.counterexample:

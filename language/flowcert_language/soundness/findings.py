@@ -76,6 +76,7 @@ def _value_steps(step: Step) -> list[Step]:
     if not isinstance(step.node.type, TupleType):
         return [step]
     parts = step.children if isinstance(step.node, p.Several) else step.children[-1:]
+    parts = [] if isinstance(step.node, p.Iterate) else parts
     return [each for part in parts for each in _value_steps(part)] or [step] * len(
         step.node.type.items
     )

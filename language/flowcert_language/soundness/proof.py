@@ -1,14 +1,17 @@
 """The general proof of a rule: for every fan-in, depth and weight."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from flowcert_language import program as p
+from flowcert_language.soundness import cases
 from flowcert_language.soundness.smt.reasoner import Reasoner
 from flowcert_language.soundness.smt.solver import Answer, Outcome, Solver
 from flowcert_language.soundness.symbolic.evaluator import Scope
 from flowcert_language.soundness.symbolic.general import General
 from flowcert_language.soundness.symbolic.obligations import Claim, Obligation
 from flowcert_language.soundness.symbolic.operators import operation
+from flowcert_language.soundness.symbolic.terms import Term, subterms
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,17 @@ class Gap:
             subject.data == "traversal" for leaf in leaves for subject in leaf.args
         )
 
+    @property
+    def reads_iteration(self) -> bool:
+        return any(each.op == "iterate" for each in self._parts())
+
+    @property
+    def reads_rounded_order(self) -> bool:
+        return any(each.op == "ranking" and not each.data[1] for each in self._parts())
+
+    def _parts(self) -> Iterator[Term]:
+        return subterms((self.obligation.guard, self.obligation.goal))
+
 
 class Proof:
     """Goes through the obligations in order, since each may rest on those before it."""
@@ -48,16 +62,28 @@ class Proof:
         for each in evaluator.obligations:
             distinct.setdefault((each.guard, each.goal), each)
         self._open = list(distinct.values())[::-1]
+        self._forks = evaluator.forks
 
     def advance(self, seconds: float) -> Gap | None:
         """Proves what is left, up to a gap. `seconds` is for one query."""
         while self._open:
             each = self._open[-1]
-            answer = self._reasoner.refute(each.guard, each.goal, seconds, each.known)
-            if not answer.impossible:
-                return Gap(each, answer)
-            self._open.pop()
+            leaves = cases.leaves(each, self._forks)
+            # Facts about curves grow with the cube of their points, so few points are best.
+            if not (leaves and cases.has_curves(each)):
+                answer = self._refute(each, seconds)
+                if not (answer.impossible or leaves):
+                    return Gap(each, answer)
+                leaves = [] if answer.impossible else leaves
+            self._open[-1:] = reversed(leaves)
         return None
+
+    def _refute(self, obligation: Obligation, seconds: float) -> Answer:
+        for each in cases.generalisations(obligation):
+            answer = self._reasoner.refute(each.guard, each.goal, seconds, each.known)
+            if answer.impossible:
+                break
+        return answer
 
     def unfinished(self) -> Gap:
         """Where `advance` was when the time ran out."""

@@ -9,9 +9,12 @@ from flowcert_language.soundness.search import Search
 from flowcert_language.soundness.smt.solver import OutOfTime, Sink, Solver
 from flowcert_language.soundness.symbolic.values import Unsupported
 from flowcert_language.soundness.verdicts import RuleResult, Verdict
+from flowcert_language.spelling import quote
 
 # A hard query gets this long before the search has its turn, and longer after it.
 FIRST_QUERY_SECONDS = 0.5
+# With less of a processor than this, a time-out says more of the machine than of the rule.
+FAIR_SHARE = 0.25
 
 
 def prove_rule(
@@ -21,13 +24,16 @@ def prove_rule(
 
     Z3 can overrun `seconds`, so a hard deadline needs a process that can be killed.
     """
-    start = time.perf_counter()
+    start, used = time.perf_counter(), time.process_time()
     try:
         result = _Case(program, rule, Solver(seconds, sink)).decide()
     except Exception as error:
         reason = f"a bug in Flowcert's prover, not in the rule ({type(error).__name__}: {error})"
         result = RuleResult.of(rule, Verdict.UNKNOWN, reason=reason, transient=True)
-    return replace(result, seconds=time.perf_counter() - start)
+        return replace(result, seconds=time.perf_counter() - start)
+    spent = time.perf_counter() - start
+    had_chance = result.transient and time.process_time() - used >= FAIR_SHARE * spent
+    return replace(result, seconds=spent, limit=seconds if had_chance else None)
 
 
 class _Case:
@@ -77,6 +83,7 @@ class _Case:
     def undecided(self, search: Search) -> RuleResult:
         gap, verdict, reason = self.gap, Verdict.UNKNOWN, self.reason(search)
         is_plain = gap and not (gap.is_hard or gap.is_in_invariant or gap.reads_traversal)
+        is_plain = is_plain and gap and not (gap.reads_iteration or gap.reads_rounded_order)
         if search.cleared and (self.obstacle or is_plain):
             verdict = Verdict.BOUNDED
             width = f" up to fan-in {search.cleared}," if self.rule.operator.has_lists else ""
@@ -91,6 +98,8 @@ class _Case:
             return "the prover ran out of time to write the rule as a formula"
         claim = self.gap.obligation.claim
         statement = claim.value.format(self.program.source.excerpt(self.gap.obligation.span))
+        if leaf := self.gap.obligation.leaf:
+            statement += f" in the case {quote(self.program.source.excerpt(leaf))}"
         if self.gap.is_hard:
             return f"the solver ran out of time to show that {statement}"
         if self.gap.is_in_invariant:
@@ -98,6 +107,12 @@ class _Case:
         if self.gap.reads_traversal:
             weak = f"a traversal's invariant is too weak to show that {statement}"
             return f"{weak}, or the rule makes wrong use of its result"
+        if self.gap.reads_iteration:
+            advice = "nothing is known of what `iterate` gives, so test the result before using it"
+            return f"no proof that {statement}; {advice}"
+        if self.gap.reads_rounded_order:
+            advice = "the order of `sort` and `best` is known only where the key is a field"
+            return f"no proof that {statement}; {advice}"
         if search.spurious:
             return f"no proof that {statement}, and the solver's model does not replay"
         return f"no general proof that {statement}"

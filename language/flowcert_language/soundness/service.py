@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
@@ -68,7 +69,9 @@ class Prover:
         With `queries`, every rule is proved afresh, and each query goes to it from some thread.
         """
         wanted = program.rules if rules is None else rules
-        known = {r: None if queries else self._cache.result(program, r) for r in wanted}
+        known = {
+            r: None if queries else self._cache.result(program, r, self._seconds) for r in wanted
+        }
         with self._batch(cancel) as batch:
             shape, sent = self._check_shape(batch, program), Resident(copy.copy, program)
             jobs = [
@@ -136,6 +139,8 @@ class Prover:
         except Exception as failure:
             spent, reason = time.perf_counter() - started, _cause(failure)
             result = RuleResult.of(rule, Verdict.UNKNOWN, spent, reason=reason, transient=True)
+            if isinstance(failure, WorkerTimeout) and spent < START_SECONDS:  # So it did start.
+                result = replace(result, limit=self._seconds)
         self._cache.store(program, rule, result)
         if queries:
             for name, text in written:

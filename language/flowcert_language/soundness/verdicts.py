@@ -81,7 +81,8 @@ class Counterexample:
 class RuleResult:
     """`span` is the operator's name in the rule, or the place that `reason` speaks of.
 
-    A `transient` result, such as a time-out, may differ at the next try, and is never cached.
+    A `transient` result, such as a time-out, may differ at the next try. It is cached only if it
+    has a `limit`: the seconds that proved too few.
     """
 
     transformer: str
@@ -93,6 +94,7 @@ class RuleResult:
     counterexample: Counterexample | None = None
     transient: bool = False
     cached: bool = False
+    limit: float | None = None
 
     @classmethod
     def of(

@@ -193,9 +193,9 @@ class Facts:
                 continue
             self._mentioned.add(subject)
             self._pending.extend(each.fact for each in self._assumptions if each.trigger == subject)
-            if subject.op in ("index", "witness"):
+            if subject.op in ("index", "witness", "picked"):
                 self.indices[subject.args[0]].append(subject)
             elif subject.sort is Sort.NEURON:
                 self._pending.append(self._about(subject))
-            if subject.op in ("unknown", "eps"):
+            if subject.op in ("unknown", "eps", "picked"):
                 self._mention(subject.args)

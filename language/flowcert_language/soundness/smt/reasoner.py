@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, TypeVar
 
 from flowcert_language import program as p
 from flowcert_language.soundness.smt import curves, sums
 from flowcert_language.soundness.smt.facts import Facts, count_of
 from flowcert_language.soundness.smt.solver import Answer, Outcome, Solver
-from flowcert_language.soundness.smt.sums import Lemma
+from flowcert_language.soundness.smt.sums import CauchySchwarz, Lemma
 from flowcert_language.soundness.symbolic import terms as t
 from flowcert_language.soundness.symbolic import values as v
 from flowcert_language.soundness.symbolic.evaluator import CURR, Evaluator
@@ -21,6 +22,8 @@ from flowcert_language.walk import reachable
 EFFORTS = 3
 MAX_NESTING = 3  # of sums within the terms of sums
 LAYER = t.unknown("layer", CURR)
+
+Guess = TypeVar("Guess", Lemma, CauchySchwarz)
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Reasoner:
         self._guesses = sums.GoalLemmas(self._definitions)
         self._neurons: dict[Term, Term] = {}
         # With each list, how many time-outs it has met, and so may lack a lemma for.
-        self._lemmas: dict[object, tuple[list[Lemma], int]] = {}
+        self._lemmas: dict[object, tuple[list[Any], int]] = {}
 
     def about(self, neuron: Term) -> Term:
         """Every neuron meets the shape, except for `curr` before its fields are set."""
@@ -170,9 +173,11 @@ class Reasoner:
             if len(each.factors) <= attempt.effort and each.hypothesis == TRUE
             for index in indices
         ]
-        return [each.stated() for each in lemmas] + shares
+        is_last = attempt.effort == EFFORTS - 1
+        norms = self._sift(sums.norm_lemmas(group, target), attempt) if target and is_last else []
+        return [each.stated() for each in lemmas] + [each.stated() for each in norms] + shares
 
-    def _sift(self, candidates: list[Lemma], attempt: Attempt) -> list[Lemma]:
+    def _sift(self, candidates: list[Guess], attempt: Attempt) -> list[Guess]:
         """The candidates that hold of a generic term. Each model rules out many at once."""
         candidates = list(dict.fromkeys(candidates))
         key = tuple(candidates), attempt.effort > 0, attempt.seconds
@@ -181,7 +186,7 @@ class Reasoner:
             self._solver.timeouts += timeouts
             return lemmas
         before = self._solver.timeouts
-        totals = dict.fromkeys(each for lemma in candidates for each, _ in lemma.factors)
+        totals = dict.fromkeys(each for lemma in candidates for each in lemma.totals)
         domain = next(iter(totals)).args[0]
         index = sums.any_index(domain, len(attempt.opened))
         summands = {each: sums.summand(each, index) for each in totals}

@@ -73,7 +73,7 @@ def _literal(value: Fraction | bool) -> str:
 
 
 def _describe(term: Term, depth: int = 3) -> str:
-    if term.op in ("index", "witness"):
+    if term.op in ("index", "witness", "picked"):
         return f"{term.op}_{term.key[:2].hex()}"
     name = str(term.data) if term.op in ("unknown", "const") else term.op
     if not term.args:

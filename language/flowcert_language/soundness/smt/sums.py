@@ -34,6 +34,10 @@ class Lemma:
         return cls(tuple((each, k) for each, k in ordered if k != ZERO), hypothesis)
 
     @property
+    def totals(self) -> tuple[Term, ...]:
+        return tuple(each for each, _ in self.factors)
+
+    @property
     def is_plain(self) -> bool:
         """Whether it relates several sums, and none of them is over a selection."""
         return len(self.factors) > 1 and all(each.args[1] == TRUE for each, _ in self.factors)
@@ -50,6 +54,32 @@ class Lemma:
 
     def _combined(self, summands: Mapping[Term, Term] | None) -> Term:
         return t.add(*(k * (summands[each] if summands else each) for each, k in self.factors))
+
+
+@dataclass(frozen=True)
+class CauchySchwarz:
+    """s * s <= a * b, with a and b not negative.
+
+    Those triples form a convex cone, so this too holds of the sums if it holds at every index.
+    """
+
+    totals: tuple[Term, Term, Term]
+
+    def stated(self, summands: Mapping[Term, Term] | None = None) -> Term:
+        s, a, b = (summands[each] if summands else each for each in self.totals)
+        return (a >= ZERO) & (b >= ZERO) & (s * s <= a * b)
+
+
+def norm_lemmas(sums: Sequence[Term], formulas: Sequence[Term]) -> list[CauchySchwarz]:
+    """For each two sums that the formulas multiply or take a root of, and each third."""
+    squares: set[Term] = set()
+    for term in t.subterms(formulas, lambda each: each.op in (*t.ARITHMETIC, "/", "sqrt")):
+        if term.op in ("sqrt", "*"):
+            held = [set(t.leaves([each])).intersection(sums) for each in term.args]
+            if term.op == "sqrt" or sum(map(bool, held)) > 1:
+                squares.update(*held)
+    pairs = combinations([each for each in sums if each in squares], 2)
+    return [CauchySchwarz((s, *pair)) for pair in pairs for s in sums if s not in pair][:MAX_CASES]
 
 
 def summand(total: Term, index: Term) -> Term:

@@ -1,12 +1,12 @@
 """Evaluates expressions over an unknown state, and collects what must hold for that to succeed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
 from flowcert_language import program as p
-from flowcert_language.soundness.symbolic import lists
+from flowcert_language.soundness.symbolic import lists, orders
 from flowcert_language.soundness.symbolic import terms as t
 from flowcert_language.soundness.symbolic import values as v
 from flowcert_language.soundness.symbolic.obligations import Assumption, Claim, Obligation
@@ -76,6 +76,7 @@ class Evaluator(ABC):
         self.assumptions: list[Assumption] = []
         self.symbols = 0
         self.choices: list[tuple[Term, Term]] = []  # each `free`, after the guard that leads to it
+        self.forks: dict[Term, p.Conditional] = {}  # the text that each choice of values comes from
         self._branch: Span | None = None
 
     @abstractmethod
@@ -145,6 +146,10 @@ class Evaluator(ABC):
                 return self._each(values, scope, self.callback(node, node.function, scope))
             case p.ArgBest():
                 return self._best(node, scope)
+            case p.Ranked():
+                return self._ranked(node, scope)
+            case p.Iterate():
+                return self._iterate(node, scope)
             case p.Traverse():
                 start = v.linear(self.evaluate(node.target, scope))
                 self.require_no_curr(start, node.target.span, scope)
@@ -215,19 +220,68 @@ class Evaluator(ABC):
         if condition.op == "const":
             return self.evaluate(node.then if condition.data else node.otherwise, scope)
         then = self.evaluate(node.then, scope.where(condition))
-        return v.either(condition, then, self.evaluate(node.otherwise, scope.where(~condition)))
+        value = v.either(condition, then, self.evaluate(node.otherwise, scope.where(~condition)))
+        for each in v.items(value):
+            term = (
+                each.element.value if isinstance(each.element, Linear) else v.scalar(each.element)
+            )
+            if term.op == "ite" and term.args[0] == condition:
+                self.forks.setdefault(term, node)
+        return value
 
     def _each(self, values: Items, scope: Scope, function: Function) -> Items:
         return tuple(
-            Segment(function(scope.within(each), each.element), each.member, each.index)
+            replace(each, element=function(scope.within(each), each.element))
             for each in map(self.lists.reopen, values)
         )
 
     def _pairwise(self, left: Value, right: Value, scope: Scope, function: Function) -> Items:
         return tuple(
-            Segment(function(scope.within(each), each.element, other), each.member, each.index)
-            for each, other in self.lists.pairs(v.items(left), v.items(right))
+            replace(each, element=function(scope.within(each), each.element, other))
+            for each, other in self._pairs(v.items(left), v.items(right))
         )
+
+    def _pairs(self, left: Items, right: Items) -> Iterable[tuple[Segment, Value]]:
+        if all(a.order == b.order for a, b in zip(left, right, strict=False)):
+            return self.lists.pairs(left, right)
+        count = orders.common_length(left, right)
+        pairs = zip(self._leading(left, count), self._leading(right, count), strict=False)
+        return [(Segment(a.element, a.member & b.member), b.element) for a, b in pairs]
+
+    def _leading(self, values: Items, count: int) -> Items:
+        places = orders.positions(values, count)
+        for each in places:
+            self._check_time()
+            self.assume(Assumption(each.order.site, each.fact()))
+        return orders.leading(values, places)
+
+    def assume(self, assumption: Assumption) -> None:
+        self.assumptions.append(assumption)
+
+    def knows_keys(self, node: p.Ranked) -> bool:
+        """Whether to take it that a list is ranked by its keys, and not in just any order."""
+        return node.is_exact
+
+    def _ranked(self, node: p.Ranked, scope: Scope) -> Value:
+        values = v.items(self.evaluate(node.target, scope))
+        keys = self._each(values, scope, self.callback(node, node.function, scope))
+        if node.name == "best":
+            self.require(Claim.NONEMPTY, node.span, scope, lists.nonempty(values))
+            keys = tuple(replace(each, element=-v.scalar(each.element)) for each in keys)
+        by_key = self.knows_keys(node)
+        site = Term("ranking", Sort.OTHER, (), (scope.spell(node).digest, by_key))
+        order = orders.order_of(keys, site, scope.indices, by_key=by_key)
+        ranked = tuple(replace(each, order=order) for each in values)
+        return ranked if node.name == "sort" else self._leading(ranked, 1)[0].element
+
+    def _iterate(self, node: p.Iterate, scope: Scope) -> Value:
+        given = [self.evaluate(each, scope) for each in (node.target, *node.function.fixed)]
+        inputs = (*(described(e) for e in given if not isinstance(e, tuple)), *scope.indices)
+        digest = scope.spell(node).digest
+        results = [
+            Term("iterate", Sort.REAL, inputs, (digest, k)) for k in range(node.function.arity)
+        ]
+        return tuple(map(Segment, results)) if isinstance(node.type, TupleType) else results[0]
 
     def _read(self, node: p.FieldOf | p.MetadataOf, target: Value, scope: Scope) -> Value:
         if isinstance(target, tuple):
@@ -434,6 +488,15 @@ def plain_field(neuron: Term, name: str, kind: Type) -> Term:
     """A field that holds a number or a truth. The brackets keep its name apart from ours."""
     is_truth = kind in (Scalar.BOOL, Scalar.CT)
     return t.unknown(f"[{name}]", neuron, sort=Sort.BOOL if is_truth else Sort.REAL)
+
+
+def described(value: Value) -> Term:
+    """A value that is not a list, as the argument of a leaf."""
+    if isinstance(value, Linear):
+        return Term(
+            "linear", Sort.OTHER, (value.constant, *map(v.pack, (value.parts, value.fresh)))
+        )
+    return Term("plain", Sort.OTHER, (v.scalar(value),))
 
 
 def _slope(node: p.Expr, value: Value) -> Value:

@@ -3,7 +3,7 @@
 from flowcert_language import program as p
 from flowcert_language.soundness.symbolic import terms as t
 from flowcert_language.soundness.symbolic import values as v
-from flowcert_language.soundness.symbolic.evaluator import Evaluator, Scope, plain_field
+from flowcert_language.soundness.symbolic.evaluator import Evaluator, Scope, described, plain_field
 from flowcert_language.soundness.symbolic.obligations import Assumption, Claim
 from flowcert_language.soundness.symbolic.terms import TRUE, ZERO, Sort, Term
 from flowcert_language.soundness.symbolic.values import Items, Linear, Segment, Value
@@ -83,7 +83,7 @@ class General(Evaluator):
         arguments = [start, *(each for group in fixed for each in group)]
         site = Term("site", Sort.OTHER, (), (node.span.start, scope.spell(node).digest))
         if symbols == self.symbols and not any(isinstance(each, tuple) for each in arguments):
-            inputs = tuple(map(_described, arguments))
+            inputs = tuple(map(described, arguments))
         else:
             inputs = (step,)
         result = t.unknown("traversal", site, *inputs, *scope.indices, sort=Sort.OTHER)
@@ -100,11 +100,3 @@ def generic_term(index: Term) -> tuple[Term, Term]:
     noisy = index.args[0].data
     variable = t.unknown("variable", index, sort=Sort.NOISE if noisy else Sort.NEURON)
     return variable, t.unknown("coefficient", index)
-
-
-def _described(value: Value) -> Term:
-    if isinstance(value, Linear):
-        return Term(
-            "linear", Sort.OTHER, (value.constant, *map(v.pack, (value.parts, value.fresh)))
-        )
-    return Term("plain", Sort.OTHER, (v.scalar(value),))

@@ -23,11 +23,12 @@ from flowcert_language.soundness.symbolic.values import (
 )
 
 
-def _at(segment: Segment, index: Term | None) -> Segment:
+def at(segment: Segment, index: Term | None) -> Segment:
+    """The segment under another index."""
     if segment.index is None or index is None:
         return segment
     rename = t.replacer(segment.index, index)
-    return Segment(rewrite(segment.element, rename), rename(segment.member), index)
+    return Segment(rewrite(segment.element, rename), rename(segment.member), index, segment.order)
 
 
 def every(values: Items, holds: Callable[[Value], Term] = scalar) -> Term:
@@ -100,14 +101,14 @@ class Lists:
 
     def reopen(self, segment: Segment) -> Segment:
         """The segment under an index of its own, so that a list can be used within itself."""
-        return _at(segment, segment.index and self.new_index(segment.index.args[0]))
+        return at(segment, segment.index and self.new_index(segment.index.args[0]))
 
     def pairs(self, left: Items, right: Items) -> Iterator[tuple[Segment, Value]]:
         """Each segment of `left` with the element of `right` at the same position."""
         for first, second in zip(left, right, strict=False):
             first = self.reopen(first)
             domains = {each.index and each.index.args[0] for each in (first, second)}
-            if len(domains) > 1 or (second := _at(second, first.index)).member != first.member:
+            if len(domains) > 1 or (second := at(second, first.index)).member != first.member:
                 raise Unsupported("it pairs two lists whose positions may not line up")
             yield first, second.element
 

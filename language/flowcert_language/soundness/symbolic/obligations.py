@@ -25,7 +25,8 @@ class Claim(Enum):
 class Obligation:
     """`goal` must hold wherever `guard` does. Its proof may use the first `known` assumptions.
 
-    It arises in a `branch` of the rule.
+    It arises in a `branch` of the rule. If it is one case of another, `leaf` is the expression that
+    the conditionals lead to.
     """
 
     claim: Claim
@@ -34,11 +35,12 @@ class Obligation:
     goal: Term
     known: int
     branch: Span | None
+    leaf: Span | None = None
 
     @property
     def place(self) -> Span | None:
         """Where to show it. All rules share the conjuncts, so for those it is the branch."""
-        return self.branch if self.claim is Claim.CONJUNCT else self.span
+        return (self.leaf or self.branch) if self.claim is Claim.CONJUNCT else self.span
 
 
 @dataclass(frozen=True)

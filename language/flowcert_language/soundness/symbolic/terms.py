@@ -5,7 +5,7 @@ arithmetic there are *leaves*, which the solver sees as variables and `smt.axiom
 term denotes a function of what its arguments denote, and of nothing else.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import StrEnum
 from fractions import Fraction
 from hashlib import blake2b
@@ -267,31 +267,39 @@ def replacer(old: Term, new: Term) -> Callable[[Term], Term]:
     return replace
 
 
-def substituter(values: Mapping[Term, Term]) -> Callable[[Term], Term]:
-    """A function that puts values for leaves, and works out what becomes constant."""
+def substituter(
+    values: Mapping[Term, Term], enters: Callable[[Term], bool] = lambda _: True
+) -> Callable[[Term], Term]:
+    """A function that puts values for terms, and works out what becomes constant."""
     done = dict(values)
 
     def substitute(term: Term) -> Term:
         if term not in done:
-            args = tuple([substitute(each) for each in term.args])
+            args = tuple([substitute(each) for each in term.args]) if enters(term) else term.args
             done[term] = term if args == term.args else rebuild(term, args)
         return done[term]
 
     return substitute
 
 
-def leaves(terms: Iterable[Term]) -> list[Term]:
-    """What the solver sees as variables in the terms."""
-    found, seen, stack = [], set(), list(terms)
+def subterms(
+    terms: Iterable[Term], enters: Callable[[Term], bool] = lambda _: True
+) -> Iterator[Term]:
+    """Each once, and after some term that holds it."""
+    seen, stack = set(), list(terms)
     while stack:
         term = stack.pop()
         if term not in seen:
             seen.add(term)
-            if term.op in ARITHMETIC:
+            yield term
+            if enters(term):
                 stack.extend(term.args)
-            else:
-                found.append(term)
-    return found
+
+
+def leaves(terms: Iterable[Term]) -> list[Term]:
+    """What the solver sees as variables in the terms."""
+    parts = subterms(terms, lambda each: each.op in ARITHMETIC)
+    return [each for each in parts if each.op not in ARITHMETIC]
 
 
 # A *domain* is a finite set of indices: the positions of a list, or the terms of an expression.

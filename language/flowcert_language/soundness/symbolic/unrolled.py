@@ -7,7 +7,7 @@ from flowcert_language import program as p
 from flowcert_language.soundness.symbolic import terms as t
 from flowcert_language.soundness.symbolic import values as v
 from flowcert_language.soundness.symbolic.evaluator import CURR, Evaluator, Scope, plain_field
-from flowcert_language.soundness.symbolic.obligations import Claim
+from flowcert_language.soundness.symbolic.obligations import Assumption, Claim
 from flowcert_language.soundness.symbolic.terms import FALSE, ZERO, Sort, Term
 from flowcert_language.soundness.symbolic.values import Items, Linear, Segment, Value
 from flowcert_language.types import Scalar
@@ -82,6 +82,12 @@ class Unrolled(Evaluator):
             outputs = [v.scalar(each.element) for each in self.neurons("prev")]
             return tuple(Segment(_form(f"equation {i}", neuron, outputs)) for i in positions)
         return ZERO if neuron in self.earlier else t.unknown(name, neuron)
+
+    def assume(self, assumption: Assumption) -> None:
+        self.limits.append(assumption.fact)
+
+    def knows_keys(self, node: p.Ranked) -> bool:
+        return True  # The interpreter, which replays a model, rounds no key.
 
     def terms_of(self, expression: Linear, noisy: bool) -> list[tuple[Segment, Term]]:
         return [(Segment(each, ~t.equal(c, ZERO)), c) for each, c in expression.parts.items()]

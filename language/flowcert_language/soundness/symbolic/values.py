@@ -48,12 +48,30 @@ class Linear:
 
 
 @dataclass(frozen=True)
+class Order:
+    """How one evaluation of `sort` arranges a list: by rising `keys`, or else in some way.
+
+    It is made at a `site`, for the generic elements named by `indices`.
+    """
+
+    name: Term
+    site: Term = field(compare=False)
+    indices: tuple[Term, ...] = field(compare=False)
+    keys: "Items" = field(compare=False)
+    by_key: bool = field(compare=False)
+
+
+@dataclass(frozen=True)
 class Segment:
-    """One `element` for each `index` of a domain, or just one, wherever `member` holds."""
+    """One `element` for each `index` of a domain, or just one, wherever `member` holds.
+
+    The segments that have one `order` are shuffled together by it.
+    """
 
     element: "Value"
     member: Term = TRUE
     index: Term | None = None
+    order: Order | None = None
 
 
 Items = tuple[Segment, ...]
@@ -140,10 +158,10 @@ def rewrite(value: Value, change: Callable[[Term], Term]) -> Value:
     if isinstance(value, Term):
         return change(value)
     value = linear(value)
-    parts, fresh = (
-        {change(key): change(each) for key, each in terms.items()}
-        for terms in (value.parts, value.fresh)
-    )
+    parts, fresh = dict[Term, Term](), dict[Term, Term]()
+    for old, new in ((value.parts, parts), (value.fresh, fresh)):
+        for key, each in old.items():  # Two variables may become one.
+            new[change(key)] = new.get(change(key), ZERO) + change(each)
     return Linear(change(value.constant), change(value.value), parts, fresh)
 
 
