@@ -142,7 +142,7 @@ def test_an_order_that_a_proof_knows_is_never_guessed():
     flow(forward, n[layer], false, t);
     """
     lower = np.array([[0.1, 0.1, 3, 4, 5], [0.1, 1.1, 3, 4, 5]])
-    network = Network(POOLS.layers[:1] + (Pool("a", "Maxpool", 0, WINDOWS[:1, :2]),), (1, 5))
+    network = Network((POOLS.layers[0], Pool("a", "Maxpool", 0, WINDOWS[:1, :2])), (1, 5))
     bounds = Analyzer(certifier(text), network).run(lower, lower + 0.7)
     assert np.isfinite(bounds.upper[:, 0]).tolist() == [False, True]
 

@@ -7,7 +7,7 @@ import pytest
 from flowcert_language import workers
 from flowcert_language.checker.analysis import load_program
 from flowcert_language.diagnostics import Code
-from flowcert_language.soundness import keys, service
+from flowcert_language.soundness import keys, prove, service
 from flowcert_language.soundness.cache import Cache
 from flowcert_language.soundness.keys import rule_key
 from flowcert_language.soundness.prove import prove_rule
@@ -86,13 +86,27 @@ def test_a_damaged_entry_is_a_miss(folder):
     assert cache.result(program, program.rules[0]).verdict is Verdict.REFUTED
 
 
-def test_a_time_out_is_not_cached_and_a_settled_unknown_is(folder):
+def test_a_passing_failure_is_not_cached_and_a_settled_unknown_is(folder):
     program, cache = load_program(TEXT), Cache(folder)
     rule = program.rules[0]
     for transient in (True, False):
         result = RuleResult.of(rule, Verdict.UNKNOWN, reason="why", transient=transient)
         cache.store(program, rule, result)
         assert (cache.result(program, rule) is None) == transient
+
+
+def test_a_time_out_is_remembered_until_more_time_is_offered(folder, monkeypatch):
+    program, cache = load_program(TEXT), Cache(folder)
+    rule = program.rules[1]
+    for share, remembered in ((1e9, False), (0, True)):
+        monkeypatch.setattr(prove, "FAIR_SHARE", share)
+        cache.store(program, rule, prove_rule(program, rule, 1e-9))
+        assert (cache.result(program, rule, 1e-9) is not None) == remembered
+    with Prover(1e-9) as prover:
+        (result,) = prover.prove(program, [rule])
+    assert result.cached and result.verdict is Verdict.UNKNOWN and "--timeout" in result.reason
+    with Prover(60) as prover:
+        assert verdicts(prover.prove(program, [rule])) == {"Affine": Verdict.PROVED}
 
 
 def test_a_cache_that_cannot_be_written_is_no_obstacle(folder):

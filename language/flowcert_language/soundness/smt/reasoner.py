@@ -23,7 +23,7 @@ EFFORTS = 3
 MAX_NESTING = 3  # of sums within the terms of sums
 LAYER = t.unknown("layer", CURR)
 
-Guess = TypeVar("Guess", Lemma, CauchySchwarz)
+Guess = TypeVar("Guess", bound=Lemma | CauchySchwarz)
 
 
 @dataclass(frozen=True)
