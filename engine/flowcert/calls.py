@@ -152,7 +152,10 @@ def _certifiers(certifier: Any) -> Iterator[tuple[Fingerprint, list[Path]]]:
         digest = hashlib.sha256(certifier.text.encode(errors="replace")).hexdigest()
         yield Fingerprint("certifier", certifier.name, digest), [*filter(None, [certifier.path])]
         return
-    for root in certifier_files([certifier_path(os.fspath(certifier))]):
+    roots: Sequence[Path] = ()
+    with suppress(InputError):  # The job says why there is none.
+        roots = certifier_files([certifier_path(os.fspath(certifier))])
+    for root in roots:
         for role, path in [("certifier", root), *(("import", each) for each in _imported(root))]:
             name = path.stem if path.parent == FOLDER else str(path)
             yield Fingerprint(role, name, _digest(path, [path])), [path]
