@@ -130,6 +130,11 @@ def enclosure(x: Real, digits: int = DIGITS[0]) -> Range:
     return down.divide(x.numerator, x.denominator), up.divide(x.numerator, x.denominator)
 
 
+def between(low: Fraction, high: Fraction) -> Real:
+    """Some number in a range. What is computed from it is enclosed over the whole range."""
+    return low if low == high else _atom(_hull, low, high)
+
+
 def sign(x: Real) -> int:
     if not isinstance(x, Irrational):
         return (x.numerator > 0) - (x.numerator < 0)
@@ -232,6 +237,10 @@ def _contexts(digits: int) -> tuple[Context, Context]:
 
 def _same(_: int, x: Range) -> Range:
     return x
+
+
+def _hull(_: int, a: Range, b: Range) -> Range:
+    return a[0], b[1]
 
 
 def _larger(_: int, a: Range, b: Range) -> Range:

@@ -136,6 +136,14 @@ def corrections(leaves: Iterable[Term], model: Mapping[Term, Fraction]) -> list[
     ]
 
 
+def tail_facts(leaves: Iterable[Term]) -> Iterator[Term]:
+    """Mills's inequality, by which erf nears its limits faster than its slope nears zero."""
+    for each in (leaf for leaf in leaves if leaf.op == "erf"):
+        x = each.args[0]
+        slope = CURVES["erf"].slope(x, each)
+        yield from ((x + x) * (limit - each) <= slope for limit in (ONE, -ONE))
+
+
 def is_curve(leaf: Term) -> bool:
     return leaf.op in CURVES
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from flowcert_language import program as p
 from flowcert_language.soundness.smt import curves, sums
+from flowcert_language.soundness.smt.declared import DeclaredFunction
 from flowcert_language.soundness.smt.facts import Facts, count_of
 from flowcert_language.soundness.smt.solver import Answer, Outcome, Solver
 from flowcert_language.soundness.smt.sums import CauchySchwarz, Lemma
@@ -49,6 +50,8 @@ class Reasoner:
         self._definitions = {v.value_of(CURR): result} if result else {}
         self._is_forward = result is not None
         self._guesses = sums.GoalLemmas(self._definitions)
+        applied = operation and operation.applied
+        self._declared = DeclaredFunction(*applied, solver) if applied else None
         self._neurons: dict[Term, Term] = {}
         # With each list, how many time-outs it has met, and so may lack a lemma for.
         self._lemmas: dict[object, tuple[list[Any], int]] = {}
@@ -92,6 +95,8 @@ class Reasoner:
                 answer = self._solver.check(query, "goal", seconds)
             if answer.impossible:
                 return answer
+            if not effort and self._declared and self._declared.refutes(query, seconds):
+                return Answer(Outcome.UNSATISFIABLE)
         return answer if timeouts == self._solver.timeouts else Answer(Outcome.UNDECIDED)
 
     def _query(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from flowcert_language.operators import ANY_FUNCTION, Operator
+from flowcert_language.operators import ANY_FUNCTION, RESERVED_OPERATORS, Operator
 from flowcert_language.soundness.symbolic import lists
 from flowcert_language.soundness.symbolic import terms as t
 from flowcert_language.soundness.symbolic import values as v
@@ -15,11 +15,15 @@ from flowcert_language.types import ListType
 
 @dataclass(frozen=True)
 class Operation:
-    """A forward operator gives the `result` that `curr` equals. The `fact` is all else."""
+    """A forward operator gives the `result` that `curr` equals. The `fact` is all else.
+
+    `applied` is the input and the output of an operator that a program may declare, if it has one.
+    """
 
     variables: Mapping[str, Value]
     result: Term | None
     fact: Term = TRUE
+    applied: tuple[Term, Term] | None = None
 
 
 def operation(evaluator: Evaluator, operator: Operator) -> Operation:
@@ -30,7 +34,8 @@ def operation(evaluator: Evaluator, operator: Operator) -> Operation:
     variables = {"curr": CURR, **operands}
     values = [_values(each) for each in operands.values()]
     if operator.reverses is None:
-        return Operation(variables, *_apply(evaluator, operator, *values))
+        result, defined = _apply(evaluator, operator, *values)
+        return Operation(variables, result, defined, _applied(operator, values[0], result))
     curr, outputs, defined = (Segment(v.value_of(CURR)),), values[0], TRUE
     if operator.reverses == "Affine":
         outputs, result = _values(evaluator.metadata(CURR, "equations")), v.value_of(CURR)
@@ -39,7 +44,12 @@ def operation(evaluator: Evaluator, operator: Operator) -> Operation:
     else:
         result, defined = _apply(evaluator, operator, curr, *values[1:])
     agree = lists.every(outputs, lambda each: t.equal(v.scalar(each), result))
-    return Operation(variables, None, agree & defined)
+    return Operation(variables, None, agree & defined, _applied(operator, curr, result))
+
+
+def _applied(operator: Operator, inputs: Items, result: Term) -> tuple[Term, Term] | None:
+    is_declared = (operator.reverses or operator.name) not in RESERVED_OPERATORS
+    return (v.scalar(inputs[0].element), result) if is_declared else None
 
 
 def _values(operand: Value) -> Items:
