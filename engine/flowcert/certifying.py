@@ -220,7 +220,7 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
 
         network = load_network(model, lambda: ready().declared)
         property, statement = _stated(question, network)
-        verifier = Verifier(ready(), network, Runner(model))
+        verifier = Verifier(ready(), network, Runner(model, ready().declared))
         verifier.prove(property, prover)
     progress(Step("Bounding"))
     found = verifier.decide(

@@ -1,11 +1,13 @@
-"""Running a network in float64."""
+"""Running a network: the one forward evaluation, in float64 unless told otherwise."""
 
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 
 from flowcert_engine.arrays import Floats
+from flowcert_engine.network.functions.formula import Formula
 from flowcert_engine.network.graph import (
     Affine,
     Elementwise,
@@ -14,7 +16,10 @@ from flowcert_engine.network.graph import (
     Layer,
     Network,
     Pool,
+    Term,
 )
+from flowcert_engine.network.weights import carried
+from flowcert_engine.numerics.rounding import gamma, inflate
 
 POOLS: Mapping[str, Callable[[Floats], Floats]] = MappingProxyType(
     {
@@ -22,6 +27,19 @@ POOLS: Mapping[str, Callable[[Floats], Floats]] = MappingProxyType(
         "Minpool": lambda windows: windows.min(axis=-1),
         "Avgpool": lambda windows: windows.sum(axis=-1) / windows.shape[-1],
     }
+)
+
+
+class Arithmetic(NamedTuple):
+    """The steps that differ between floats and fractions."""
+
+    bias: Callable[[Affine], Floats]
+    term: Callable[[Term, Floats], Floats]
+    function: Callable[..., Floats]
+
+
+FLOATS = Arithmetic(
+    lambda layer: layer.bias, lambda term, x: term.weights.apply(x), Formula.__call__
 )
 
 
@@ -38,23 +56,43 @@ def layer_values(network: Network, x: Floats) -> list[Floats]:
     return values
 
 
-def layer_value(layer: Layer, values: list[Floats]) -> Floats:
+def layer_value(layer: Layer, values: list[Floats], arithmetic: Arithmetic = FLOATS) -> Floats:
     """One layer's neurons, given those of the layers before it."""
     match layer:
         case Input():
             return values[0]
         case Affine():
-            total = np.broadcast_to(layer.bias, (len(values[0]), layer.size))
+            total = np.broadcast_to(arithmetic.bias(layer), (*values[0].shape[:-1], layer.size))
             for term in layer.terms:
-                total = total + term.weights.apply(values[term.source])
+                total = total + arithmetic.term(term, values[term.source])
             return total
         case Elementwise():
-            return layer.function(*(values[each] for each in layer.sources))
-    return window_value(layer, values)
+            return arithmetic.function(layer.function, *(values[each] for each in layer.sources))
+        case InnerProduct():
+            return layer.value(*(values[each] for each in layer.sources))
+        case Pool():
+            return POOLS[layer.operator](values[layer.source][..., layer.windows])
+    raise TypeError(f"no value for {type(layer).__name__}")
 
 
-def window_value(layer: Pool | InnerProduct, values: list[Floats]) -> Floats:
-    """In floats or in fractions, with or without a batch axis."""
-    if isinstance(layer, InnerProduct):
-        return layer.value(*(values[each] for each in layer.sources))
-    return POOLS[layer.operator](values[layer.source][..., layer.windows])
+def layer_errors(network: Network, values: list[Floats]) -> list[Floats]:
+    """How far each of `layer_values` can be from the truth, at any input that rounds to theirs."""
+    errors = [gamma(1) * np.abs(values[0])]
+    for layer in network.layers[1:]:
+        if isinstance(layer, Affine):
+            errors.append(_affine_error(layer, values, errors))
+        elif isinstance(layer, Elementwise) and layer.operator == "Relu":
+            errors.append(errors[layer.sources[0]])
+        else:
+            raise TypeError(f"no error bound for the layer {layer.name!r}")
+    return errors
+
+
+def _affine_error(layer: Affine, values: list[Floats], errors: list[Floats]) -> Floats:
+    steps = sum(term.weights.fan_in + 2 for term in layer.terms) + 2
+    total = np.tile(gamma(steps) * np.abs(layer.bias), (len(values[0]), 1))
+    total += 0 if layer.bias_error is None else layer.bias_error
+    for term in layer.terms:
+        size = np.abs(values[term.source])
+        total += carried(term, size, errors[term.source] + gamma(steps) * size)
+    return inflate(total, 2 * steps)

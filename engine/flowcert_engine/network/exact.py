@@ -4,16 +4,9 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 from flowcert_engine.arrays import Indices
-from flowcert_engine.network.evaluate import window_value
-from flowcert_engine.network.graph import (
-    Affine,
-    Elementwise,
-    InnerProduct,
-    Layer,
-    Network,
-    Pool,
-    Term,
-)
+from flowcert_engine.network.evaluate import Arithmetic, layer_value
+from flowcert_engine.network.functions.formula import Formula
+from flowcert_engine.network.graph import Affine, Network, Term
 from flowcert_engine.network.reals import Irrational
 from flowcert_engine.network.weights import apply_exactly, bias_of, weights_of
 from flowcert_engine.numerics.rationals import Fractions, to_fractions
@@ -33,6 +26,13 @@ def exact_bias(layer: Affine) -> Fractions:
     return bias_of(layer).exact()
 
 
+def _exact_term(term: Term, x: Fractions) -> Fractions:
+    return apply_exactly(term.weights, weights_of(term).exact(), x)
+
+
+_FRACTIONS = Arithmetic(exact_bias, _exact_term, Formula.exact)
+
+
 def exact_evaluate(network: Network, x: Iterable[Fraction | float]) -> Fractions:
     return exact_layer_values(network, x)[-1]
 
@@ -45,21 +45,7 @@ def exact_layer_values(network: Network, x: Iterable[Fraction | float]) -> list[
     values = [to_fractions([Fraction(each) for each in x])]  # type: ignore[arg-type]
     for layer in network.layers[1:]:
         try:
-            values.append(to_fractions(_layer_value(layer, values)))
+            values.append(to_fractions(layer_value(layer, values, _FRACTIONS)))
         except Irrational:
             raise Irrational(layer.name) from None
     return values
-
-
-def _layer_value(layer: Layer, values: list[Fractions]) -> Fractions:
-    match layer:
-        case Affine():
-            total = exact_bias(layer)
-            for term in layer.terms:
-                total += apply_exactly(term.weights, weights_of(term).exact(), values[term.source])
-            return total
-        case Elementwise():
-            return layer.function.exact(*(values[each] for each in layer.sources))
-        case InnerProduct() | Pool():
-            return window_value(layer, values)
-    raise TypeError(f"no exact value for {type(layer).__name__}")

@@ -16,6 +16,7 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.exact import exact_bias, exact_entries
 from flowcert_engine.network.graph import Affine, Term
 from flowcert_engine.network.maps import Dense, LinearMap
+from flowcert_engine.network.weights import carried
 from flowcert_engine.numerics.rounding import TINY, add_up, gamma, inflate, sum_residual
 
 
@@ -72,8 +73,8 @@ class Forms:
         rows = np.flatnonzero((ratios != 0) & (np.abs(ratios) != 1))
         if len(rows):
             sizes = self._sizes(self.matrix[rows])
-            carried = np.abs(ratios[rows, None]) * (errors[rows] + gamma(3) * sizes)
-            errors[rows] = self._padded(carried, errors[rows] + sizes, 4)
+            moved = np.abs(ratios[rows, None]) * (errors[rows] + gamma(3) * sizes)
+            errors[rows] = self._padded(moved, errors[rows] + sizes, 4)
         return Forms(matrix, errors, self.magnitude)
 
     def plus(self, other: "Forms") -> "Forms":
@@ -116,19 +117,16 @@ class Forms:
         live, sizes = np.flatnonzero(self.matrix.any(axis=1)), np.zeros_like(self.errors)
         rows = self.matrix[live]
         sizes[live] = self._sizes(rows)
-        reach, absolute = sizes + self.errors, weights.absolute()
-        carried = absolute.apply((self.errors + gamma(weights.fan_in + 1) * sizes).T).T
-        touched = absolute.apply((reach > 0).T.astype(float)).T
-        if term.error is not None:
-            carried += term.error.apply(reach.T).T
-            touched += term.error.apply((reach > 0).T.astype(float)).T
+        errors = carried(term, sizes.T, (self.errors + gamma(weights.fan_in + 1) * sizes).T).T
+        entered = (sizes + self.errors > 0).T.astype(float)
+        touched = carried(term, entered, entered).T
         stored = weights.values if isinstance(weights, Dense) else weights.to_sparse()
         matrix = stored[:, live] @ rows
-        return Forms(matrix, self._padded(carried, touched, weights.fan_in + 4), self.magnitude)
+        return Forms(matrix, self._padded(errors, touched, weights.fan_in + 4), self.magnitude)
 
     def _sizes_through(self, error: LinearMap) -> Floats:
-        carried, touched = error.apply(np.stack([self.magnitude, np.ones(len(self.magnitude))]))
-        return self._padded(carried, touched, error.fan_in)[:, None]
+        sizes, touched = error.apply(np.stack([self.magnitude, np.ones(len(self.magnitude))]))
+        return self._padded(sizes, touched, error.fan_in)[:, None]
 
     def _sizes(self, matrix: Floats) -> Floats:
         """Bounds on the size of the linear part and of the constant, 0 only where those are."""

@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from flowcert_engine.arrays import Floats, Indices, Mask
+from flowcert_engine.numerics import radii
 from flowcert_engine.numerics.rationals import Fractions, round_down, round_up, to_fractions
+from flowcert_engine.numerics.rounding import UNDERFLOW, UNIT, sum_residual
 
-UNIT = 2.0**-53
-SMALLEST_NORMAL = 2.0**-1022
 # Repeated squaring would otherwise make fractions, and the work on them, grow exponentially.
 MOST_STEPS = 200
 BLOCK_ENTRIES = 2**14
@@ -101,9 +101,7 @@ class Reals:
         if other.shape == () and other.equals(0):
             return self
         total = self.value + other.value
-        part = total - self.value
-        rounding = (self.value - (total - part)) + (other.value - part)  # Knuth's exact two-sum.
-        radius = self.slack + other.slack + np.abs(rounding)
+        radius = self.slack + other.slack + np.abs(sum_residual(self.value, other.value, total))
         return derived(total, padded(radius, radius != 0), operator.add, self, other)
 
     def __sub__(self, other: "Reals") -> "Reals":
@@ -121,16 +119,14 @@ class Reals:
 
     @np.errstate(all="ignore")
     def __truediv__(self, other: "Reals") -> "Reals":
-        least = np.abs(other.value) - other.slack
-        if not np.all(least > 0):
+        if not np.all(np.abs(other.value) > other.slack):
             raise ZeroDivisionError
         quotient = self.value / other.value
         rounded = (quotient * other.value != self.value) | ~_is_product(
             self.value, quotient, other.value
         )
-        # |a/b - (a + s)/(b + t)| <= (|s| + |a/b| |t|) / (|b| - |t|)
-        moved = padded((np.abs(quotient) + SMALLEST_NORMAL) * other.slack, other.slack != 0)
-        radius = (self.slack + moved) / least + np.abs(quotient) * UNIT * rounded
+        rounding = np.abs(quotient) * UNIT * rounded
+        radius = radii.of_quotient(rounding, quotient, self.radius, other.value, other.radius)
         rounded = (rounded | (self.slack != 0) | (other.slack != 0)) & self.nonzero()
         return derived(quotient, padded(radius, rounded), operator.truediv, self, other)
 
@@ -176,7 +172,7 @@ def derived(
 
 def padded(radius: Floats, inexact: Mask) -> Floats:
     """Zero where exact, and elsewhere enlarged for the few roundings in the radius itself."""
-    return np.where(inexact, radius * (1 + 32 * UNIT) + SMALLEST_NORMAL, 0.0)
+    return np.where(inexact, radius * (1 + 32 * UNIT) + UNDERFLOW, 0.0)
 
 
 def _blocks(shape: tuple[int, ...]) -> list[Any]:
@@ -190,8 +186,7 @@ def _blocks(shape: tuple[int, ...]) -> list[Any]:
 def _product_radius(a: Floats, a_slack: Floats, b: Floats, b_slack: Floats) -> Floats:
     product = a * b
     rounded = ~_is_product(product, a, b)
-    radius = np.abs(product) * UNIT * rounded
-    radius += np.abs(a) * b_slack + a_slack * (np.abs(b) + b_slack)
+    radius = radii.of_product(np.abs(product) * UNIT * rounded, a, a_slack, b, b_slack)
     nonzero = ((a != 0) | (a_slack != 0)) & ((b != 0) | (b_slack != 0))
     return padded(radius, nonzero & (rounded | (a_slack != 0) | (b_slack != 0)))
 
@@ -201,7 +196,7 @@ def _is_product(product: Floats, a: Floats, b: Floats) -> Mask:
     x, y = np.frexp(a)[0], np.frexp(b)[0]
     (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
     rest = ((x_high * y_high - x * y) + x_high * y_low + x_low * y_high) + x_low * y_low
-    exact: Mask = (rest == 0) & ((np.abs(product) > SMALLEST_NORMAL) | (x == 0) | (y == 0))
+    exact: Mask = (rest == 0) & ((np.abs(product) > UNDERFLOW) | (x == 0) | (y == 0))
     return exact
 
 

@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from flowcert_engine.arrays import Floats
+from flowcert_engine.network.functions.declared import Declared
+from flowcert_engine.network.functions.formula import Formula
 from flowcert_engine.network.importer.inputs import find_inputs, float_type
 from flowcert_engine.network.importer.model_file import EXTERNAL, ModelFile
 from flowcert_engine.network.importer.outputs import find_outputs
-from flowcert_engine.network.importer.topology import Topology
-from flowcert_engine.network.load import load_network
+from flowcert_engine.network.importer.topology import Topology, operator_of
+from flowcert_engine.network.load import HANDLERS, load_network
 from flowcert_engine.network.signature import InputTensor
 from flowcert_engine.network.source import Model
 from flowcert_language.errors import InputError
@@ -27,15 +29,15 @@ Session = Callable[[dict[str, NDArray[Any]]], list[Any]]
 class Runner:
     """A `Replay` that starts only if there is a suspect to confirm."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, declared: Declared | None = None) -> None:
+        self._model, self._declared = model, declared
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Runner, (self._model,)
+        return Runner, (self._model, self._declared)
 
     @cached_property
     def replay(self) -> "Replay":
-        return Replay(self._model)
+        return Replay(self._model, self._declared)
 
     def __call__(self, x: Floats) -> Floats:
         return self.replay.run(x)
@@ -46,21 +48,25 @@ class Replay:
 
     `runtime` names what runs the model. onnxruntime lacks the newest opsets and most operators in
     float64, and the reference evaluator, which shares no code with the importer, then stands in.
+    A node that neither knows is what the certifier has `declared` it to be.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, declared: Declared | None = None) -> None:
+        self._declared = dict(declared or {})
         self._file = file = ModelFile(model)
         file.inline_functions()
         graph = file.model.graph
         self._inputs = find_inputs(graph)
         self._outputs = [each.tensor for each in find_outputs(file, Topology(graph.node))]
-        declared = {each.name for each in graph.output}
+        listed = {each.name for each in graph.output}
         for name in self._outputs:
-            if name not in declared:  # The scores before an ArgMax.
+            if name not in listed:  # The scores before an ArgMax.
                 graph.output.add(name=name)
         self.dtype = float_type(self._inputs)
         has_strings = any(each.dtype.kind == "O" for each in self._inputs)
-        self._categories = load_network(model).categories if has_strings else {}
+        self._categories = (
+            load_network(model, self._declared.copy).categories if has_strings else {}
+        )
         self.runtime = ONNXRUNTIME
         self._session: Session | None = None
         self._failures: list[str] = []
@@ -139,14 +145,32 @@ class Replay:
         needed = onnx.helper.make_graph(
             nodes, "", graph.input, outputs, weights, sparse_initializer=graph.sparse_initializer
         )
-        opsets = {each.domain: each.version for each in model.opset_import}
-        evaluator = ReferenceEvaluator(needed, opsets, new_ops=[_zip_map()])
+        opsets = {each.domain: 1 for each in nodes}
+        opsets |= {each.domain: each.version for each in model.opset_import}
+        own = [
+            _declared_node(domain, name, self._declared[name][0])
+            for domain, name in {
+                (e.domain, e.op_type) for e in nodes if operator_of(e) not in HANDLERS
+            }
+            if name in self._declared and not onnx.defs.has(name, domain)
+        ]
+        evaluator = ReferenceEvaluator(needed, opsets, new_ops=[_zip_map(), *own])
 
         def run(feed: dict[str, NDArray[Any]]) -> list[Any]:
             with warnings.catch_warnings(action="ignore"):
                 return list(evaluator.run(None, feed))
 
         return run
+
+
+def _declared_node(domain: str, name: str, function: Formula) -> Any:
+    from onnx.reference.op_run import OpRun
+
+    def run(_: Any, *inputs: NDArray[Any]) -> tuple[NDArray[Any]]:
+        operands = (each.astype(np.float64) for each in np.broadcast_arrays(*inputs))
+        return (function(*operands).astype(inputs[0].dtype),)
+
+    return type(name, (OpRun,), {"op_domain": domain, "_run": run})
 
 
 def _zip_map() -> Any:

@@ -8,8 +8,9 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.graph import Affine, Term
 from flowcert_engine.network.maps import Dense, Diagonal, LinearMap, Sparse
-from flowcert_engine.network.reals import UNIT, Reals, derived, padded, reals
+from flowcert_engine.network.reals import Reals, derived, padded, reals
 from flowcert_engine.numerics.rationals import Fractions
+from flowcert_engine.numerics.rounding import UNIT
 
 
 def weights_of(term: Term) -> Reals:
@@ -78,11 +79,19 @@ def apply_term(term: Term, x: Reals) -> Reals:
     gamma = 2 * (structure.fan_in + 2) * UNIT
     radius = gamma * magnitude * inexact
     if x.radius is not None or weights.radius is not None:
-        radius += times(np.abs(weights.value), x.slack)
-        radius += times(weights.slack, np.abs(x.value) + x.slack)
+        radius += carried(term, np.abs(x.value)[None], x.slack[None])[0]
         inexact[:] = True
     radius = padded(radius * (1 + gamma), inexact)
     return derived(value, radius, partial(apply_exactly, structure), weights, x)
+
+
+def carried(term: Term, size: Floats, radius: Floats) -> Floats:
+    """How far the true W x can be from the stored one, where x [B, n] has this size and radius.
+
+    It is at most |W| r + E (|x| + r), where E has the radii of the weights.
+    """
+    moved: Floats = term.weights.absolute().apply(radius)
+    return moved if term.error is None else moved + term.error.apply(size + radius)
 
 
 def apply_exactly(structure: LinearMap, weights: Fractions, x: Fractions) -> Fractions:

@@ -76,6 +76,14 @@ def _log(a: Interval) -> Interval:
     return iv.within_domain(signed, a.lower > 0)
 
 
+def _asin(a: Interval) -> Interval:
+    return iv.within_domain(iv.rising(np.arcsin, a, -2, 2), a.magnitude <= 1)
+
+
+def _signed(function: Callable[[Floats], Floats]) -> Elementary:
+    return Elementary(function, partial(iv.rising, function, least=-math.inf, most=math.inf))
+
+
 ELEMENTARY: Mapping[str, Elementary] = MappingProxyType(
     {
         "negate": _rational(operator.neg, iv.negate),
@@ -102,9 +110,12 @@ ELEMENTARY: Mapping[str, Elementary] = MappingProxyType(
         "sqrt": Elementary(np.sqrt, _sqrt),
         "log": Elementary(np.log, _log),
         "power": Elementary(np.power, iv.power),  # To a constant exponent.
+        "asin": Elementary(np.arcsin, _asin),
+        "atan": _signed(np.arctan),
+        "asinh": _signed(np.arcsinh),
         "sin": Elementary(np.sin, partial(iv.wave, np.sin, crest=0.25)),
         "cos": Elementary(np.cos, partial(iv.wave, np.cos, crest=0)),
     }
 )
 # These have a pole or an edge.
-PARTIAL = frozenset({"reciprocal", "sqrt", "log", "power"})
+PARTIAL = frozenset({"reciprocal", "sqrt", "log", "power", "asin"})

@@ -1,11 +1,14 @@
 """What a rule and a pass need of an element-wise layer's function."""
 
+from typing import Any
+
 import numpy as np
 
 from flowcert_engine.arrays import Floats
 from flowcert_engine.compiler.ir import Node
 from flowcert_engine.network.functions.extremes import lowest, value_range
-from flowcert_engine.network.functions.queries import tilted
+from flowcert_engine.network.functions.formula import Formula
+from flowcert_engine.network.functions.queries import Extreme, tilted
 from flowcert_engine.network.graph import Elementwise
 from flowcert_engine.numerics import intervals
 from flowcert_engine.numerics.intervals import Interval, around
@@ -28,7 +31,7 @@ def extreme(frame: Frame, node: Node) -> Number:
     neurons = frame.space.grid(frame.step.layer).variable[frame.cells]
     ends = [Interval(each.lower(), each.upper()) for each in (start, end)]
     outer = Interval(intervals.minimum(*ends).lower, intervals.maximum(*ends).upper)
-    lower, upper, x = lowest(f, k.value, *outer, neurons)
+    lower, upper, x = _lowest(f, [k.value, *outer, neurons], frame.space.boxes)
     if start.radius is not None or end.radius is not None:
         # The point may lie outside the exact range, but some point of that is this near.
         near = around(x, np.maximum(*(e.upper - e.lower for e in ends)) * SAFETY)
@@ -38,6 +41,16 @@ def extreme(frame: Frame, node: Node) -> Number:
     if k.radius is not None:
         least = Number(least.value, least.error() + k.radius * outer.magnitude + UNDERFLOW)
     return least if node.data == "lowest" else numbers.negate(least)
+
+
+def _lowest(f: Formula, columns: list[Any], boxes: int) -> Extreme:
+    """A search tries many slopes on one range, a box each, so most queries repeat in every box."""
+    if boxes > 1 and len(columns[0]) % boxes == 0:
+        by_box = [each.reshape(boxes, -1) for each in columns]
+        if all((each == each[0]).all() for each in by_box):
+            found = lowest(f, *(each[0] for each in by_box))
+            return Extreme(*(np.tile(each, boxes) for each in found))
+    return lowest(f, *columns)
 
 
 def require_domain(layer: Elementwise, inputs: list[tuple[Floats, Floats]], place: str) -> None:

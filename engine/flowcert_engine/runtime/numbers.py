@@ -12,11 +12,11 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.compiler.ir import COMPARISONS
+from flowcert_engine.numerics import radii
+from flowcert_engine.numerics.elementary import ELEMENTARY
+from flowcert_engine.numerics.intervals import FUNCTION_ERROR
 from flowcert_engine.numerics.rounding import SAFETY, UNDERFLOW, UNIT, constant, is_short, margin
 from flowcert_language.soundness.role_types import Move
-
-# The relative error allowed to a library's functions, whose documented error is a few last places.
-FUNCTION_ERROR = 32 * UNIT
 
 
 @dataclass(slots=True, eq=False)
@@ -158,26 +158,14 @@ def multiply(a: Number, b: Number) -> Number:
     radius = np.abs(value) * UNIT + UNDERFLOW
     if np.count_nonzero(value) < value.size:
         radius = np.where(a.is_zero() | b.is_zero(), np.abs(value), radius)
-    if a.radius is not None:
-        radius = radius + a.radius * np.abs(b.value)
-    if b.radius is not None:
-        size = np.abs(a.value)
-        radius = radius + b.radius * (size if a.radius is None else size + a.radius)
-    return Number(value, radius)
+    return Number(value, radii.of_product(radius, a.value, a.radius, b.value, b.radius))
 
 
 def divide(a: Number, b: Number) -> Number:
     """Not finite where the divisor may be zero."""
     value = a.value / b.value
-    size = np.abs(value) + UNDERFLOW
-    radius = size * UNIT + UNDERFLOW
-    if b.radius is not None:
-        moved = size * b.radius + UNDERFLOW
-        least = np.maximum(np.abs(b.value) - b.radius * SAFETY, ZERO.value)
-        radius = radius + (moved if a.radius is None else moved + a.radius) / least
-    elif a.radius is not None:
-        radius = radius + a.radius / np.abs(b.value)
-    return Number(value, radius)
+    rounding = (np.abs(value) + UNDERFLOW) * UNIT + UNDERFLOW
+    return Number(value, radii.of_quotient(rounding, value, a.radius, b.value, b.radius))
 
 
 def unrounded(result: Number, a: Number, b: Number) -> Number:
@@ -245,15 +233,4 @@ def _increasing(name: str, a: Number) -> Number:
 
 def nearest(name: str, x: Floats) -> Floats:
     """One of the language's functions in plain floats."""
-    match name:
-        case "sigma":
-            return np.reciprocal(np.add(1, np.exp(-x), dtype=np.float64))
-        case "sqrt":
-            return np.sqrt(np.maximum(x, 0))
-        case "erf":
-            from scipy.special import erf  # scipy loads slowly.
-
-            return np.asarray(erf(x))
-        case "tanh" | "exp" | "log" | "sin" | "cos":
-            return np.asarray(getattr(np, name)(x))
-    raise KeyError(name)
+    return np.asarray(ELEMENTARY[name].floats(np.maximum(x, 0) if name == "sqrt" else x))

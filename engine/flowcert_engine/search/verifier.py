@@ -45,7 +45,10 @@ class Verifier:
     @classmethod
     def for_model(cls, certifier: Certifier, model: Model, proofs: Proofs | None = None) -> Self:
         return cls(
-            certifier, load_network(model, lambda: certifier.declared), Runner(model), proofs
+            certifier,
+            load_network(model, lambda: certifier.declared),
+            Runner(model, certifier.declared),
+            proofs,
         )
 
     def prove(self, property: Property, prover: Prover) -> None:

@@ -17,6 +17,7 @@ from flowcert_engine.network.functions.pieces import kinks, pieces
 from flowcert_engine.network.graph import Elementwise, Input, Network
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.path import curved_layer
+from flowcert_engine.network.replay import Replay
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.space import Grids, Space
 from flowcert_language.errors import InputError, ProgramError
@@ -198,11 +199,20 @@ def test_a_node_in_any_domain_is_read_by_its_declaration():
 
 
 def test_a_declaration_that_a_runtime_contradicts_is_refused():
-    right = extension("operator Asinh(x) = log(x + sqrt(x * x + 1));")
-    wrong = extension("operator Asinh(x) = tanh(x);")
-    assert load_network(model("z = Asinh h"), lambda: right.declared)
+    right = extension("operator BiasGelu(x, b) = (x + b) * (1 + erf((x + b) / sqrt(2))) / 2;")
+    wrong = extension("operator BiasGelu(x, b) = max(x + b, 0);")
+    biased = model("z = com.microsoft.BiasGelu h each", each=[0.5, 1, 2, 3])
+    assert load_network(biased, lambda: right.declared)
     with pytest.raises(InputError, match="Mend the declaration"):
-        load_network(model("z = Asinh h"), lambda: wrong.declared)
+        load_network(biased, lambda: wrong.declared)
+
+
+@pytest.mark.parametrize("domain", ["my.lab.", ""])
+def test_a_declared_node_is_replayed_as_it_is_declared(domain):
+    own, x = extension("operator Bent(x) = x + abs(x) * x;"), np.ones((1, 4))
+    custom = model(f"z = {domain}Bent h")
+    expected = evaluate(load_network(custom, lambda: own.declared), x)
+    np.testing.assert_allclose(Replay(custom, own.declared).run(x), expected, 1e-5)
 
 
 def test_a_hidden_built_in_keeps_the_meaning_that_onnx_gives_it():
@@ -252,6 +262,7 @@ def test_no_function_is_taken_to_be_small_or_rational():
 
 
 UNARY = "Gelu Elu Selu Celu Softplus Softsign Mish Erf Sin Cos Relu Tanh Sigmoid Abs Neg HardSwish"
+UNARY += " Atan Asinh"
 STEPS = ["Sign", "Floor", "Ceil", "Round"]
 
 

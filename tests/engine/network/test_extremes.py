@@ -47,6 +47,11 @@ FUNCTIONS = {
         lambda x: mp.sin(3 * x) + mp.cos(x) / 3,
         [],
     ),
+    "arcs": (
+        call("atan", X) - call("asinh", X) / 2 + call("asin", X / 8),
+        lambda x: mp.atan(x) - mp.asinh(x) / 2 + mp.asin(x / 8),
+        [],
+    ),
     "sign": (call("<", 0, X) - call("<", X, 0), mp.sign, [0]),
     "floor": (call("floor", X), mp.floor, range(-9, 10)),
     "root": (
@@ -102,6 +107,7 @@ def test_enclosures_hold_the_extremes_and_are_tight(name):
         (1 / (X * X), -1e-9, 3),
         (1 / (X - Fraction(1, 3)), 0, 1),
         (call("log", X), 0, 1),
+        (call("asin", X), 0, 1.5),
         (call("sqrt", X), -1e-300, 4),
         (call("sin", X) / call("cos", X), 1, 2),
         (call("sigma", 1 / X), -1, 1),

@@ -22,9 +22,24 @@ slice split squeeze sub sum tanh tile transpose unsqueeze convtranspose cumsum d
 gatherelements gathernd resize scatterelements scatternd spacetodepth upsample attention
 groupnormalization gru instance_normalization layernormalization logsoftmax lpnormalization lrn lstm
 meanvariancenormalization reduce_log_sum reduce_log_sum_exp reducel1 reducel2 reducesumsquare
-rmsnormalization rnn softmax"""
+rmsnormalization rnn softmax acos acosh asin asinh atan atanh ceil celu cos cosh elu erf exp floor
+gelu log mish pow reciprocal round selu shrink sign sin sinh softplus softsign sqrt swish tan
+thresholdedrelu"""
 # Operators of which any operand, or all, may depend on the model's input.
-SYMMETRIC = {"Add", "Concat", "Einsum", "Gemm", "MatMul", "Max", "Mean", "Min", "Mul", "Sub", "Sum"}
+SYMMETRIC = {
+    "Add",
+    "Concat",
+    "Div",
+    "Einsum",
+    "Gemm",
+    "MatMul",
+    "Max",
+    "Mean",
+    "Min",
+    "Mul",
+    "Sub",
+    "Sum",
+}
 # What the docs list as refused: by a part of the case's name, a part of the message.
 REFUSED = {
     "training": "training mode",
@@ -33,14 +48,14 @@ REFUSED = {
 }
 
 
-def cases_of(module):
+def cases_of(module, fits=None):
     """Importing a module registers its cases. Collecting them all would take a long time."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         start = len(registry._NodeTestCases)
         np.random.seed(0)
         import_module(f"{registry.__name__}.{module}")
-    return [case for case in registry._NodeTestCases[start:] if is_about_floats(case)]
+    return [case for case in registry._NodeTestCases[start:] if (fits or is_about_floats)(case)]
 
 
 def is_about_floats(case):
@@ -96,3 +111,40 @@ def test_operator_cases(module, tmp_path):
                     1e-5,
                     err_msg=case.name,
                 )
+
+
+def has_plain_types(case):
+    arrays = [*case.data_sets[0][0], *case.data_sets[0][1]]
+    plain = (np.float32, np.bool_, np.int8, np.uint8, np.int16, np.uint16)
+    return all(getattr(each, "dtype", None) in plain for each in arrays)
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        "equal",
+        "greater",
+        "greater_or_equal",
+        "less",
+        "less_or_equal",
+        "where",
+        "quantizelinear",
+        "dequantizelinear",
+    ],
+)
+def test_cases_with_truths_and_whole_numbers(module, tmp_path):
+    """A cast makes the output a float. A truth stays a constant."""
+    cases = [case for case in cases_of(module, has_plain_types) if "expanded" not in case.name]
+    assert cases
+    for case in cases:
+        inputs, (expected,) = case.data_sets[0]
+        live = [0] if "quantize" in module else [k for k, x in enumerate(inputs) if x.dtype != bool]
+        model = onnx.load(with_constants(case, live, tmp_path / "case.onnx"))
+        output = model.graph.output[0]
+        cast = onnx.helper.make_node("Cast", [output.name], ["cast"], to=onnx.TensorProto.FLOAT)
+        model.graph.node.append(cast)
+        output.name, output.type.tensor_type.elem_type = "cast", onnx.TensorProto.FLOAT
+        onnx.save(model, tmp_path / "case.onnx")
+        x = np.concatenate([np.ravel(inputs[position]) for position in live])[None]
+        found = evaluate(load_network(tmp_path / "case.onnx"), x)[0]
+        np.testing.assert_allclose(found, expected.ravel().astype(float), 1e-6, err_msg=case.name)

@@ -366,6 +366,9 @@ _OUTER_DERIVATIVES: dict[str, Callable[[Formula, Formula], Formula]] = {
     "erf": lambda a, node: call("exp", -(a * a)) * _TWO_OVER_ROOT_PI,
     "sqrt": lambda a, node: 0.5 / node,
     "log": lambda a, node: 1 / a,
+    "asin": lambda a, node: 1 / call("sqrt", 1 - a * a),
+    "atan": lambda a, node: 1 / (a * a + 1),
+    "asinh": lambda a, node: 1 / call("sqrt", a * a + 1),
     "sin": lambda a, node: call("cos", a),
     "cos": lambda a, node: -call("sin", a),
 }

@@ -45,7 +45,7 @@ def _import(proto: Any, function: Formula, count: int, node: Node) -> Value:
 def _check_against_runtime(proto: Any, function: Formula, node: Node) -> None:
     """Where onnxruntime knows the node, samples must agree. Else the declaration defines it."""
     random, shape = np.random.default_rng(0), (len(node.inputs), SAMPLES)
-    inputs = (random.normal(size=shape) * 2 ** random.uniform(-6, 5, shape)).astype(np.float32)
+    inputs = (random.normal(size=shape) * 2 ** random.uniform(-8, 12, shape)).astype(np.float32)
     if (outputs := _run(proto, node, inputs)) is None:
         return
     expected = function(*inputs.astype(np.float64)).astype(np.float32)

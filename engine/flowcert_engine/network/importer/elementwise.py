@@ -33,6 +33,7 @@ from flowcert_engine.numerics.rounding import add_up
 
 LARGEST_POWER = 64
 _TRUTH = np.dtype(bool)
+_HALF_OF_PI = Reals(np.asarray(math.pi / 2), np.asarray(2.0**-52))
 _ROOT_OF_TWO_OVER_PI = Reals(np.asarray(math.sqrt(2 / math.pi)), np.asarray(2.0**-51))
 
 
@@ -106,6 +107,12 @@ def _shrink(node: Node) -> Formula:
 
 
 _FUNCTIONS: Mapping[str, Callable[[Node], Formula]] = {
+    "Acos": lambda _: -call("asin", X) + _HALF_OF_PI,
+    "Acosh": lambda _: call("log", X + call("sqrt", (X - 1) * (X + 1))),
+    "Asin": lambda _: call("asin", X),
+    "Asinh": lambda _: call("asinh", X),
+    "Atan": lambda _: call("atan", X),
+    "Atanh": lambda _: (call("log", 1 + X) - call("log", 1 - X)) / 2,
     "Ceil": lambda _: -call("floor", -X),
     "Celu": _celu,
     "Cos": lambda _: call("cos", X),

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
-from flowcert_engine.network.evaluate import layer_values
+from flowcert_engine.network.evaluate import layer_errors, layer_values
 from flowcert_engine.network.exact import exact_layer_values
 from flowcert_engine.network.graph import Affine, Network
 from flowcert_engine.numerics.rationals import Fractions, to_fractions
-from flowcert_engine.numerics.rounding import gamma, inflate
 from flowcert_engine.preconditions.regions.polytope import outside
 
 BATCH = 1024
@@ -62,7 +61,7 @@ class SignRegion:
             batch = chosen[start : start + BATCH]
             values = layer_values(self.network, points[batch])
             room = self._conditioned(values) * np.where(self.positive, 1, -1)
-            yield batch, room, self._conditioned(_errors(self.network, values))
+            yield batch, room, self._conditioned(layer_errors(self.network, values))
 
     def _conditioned(self, layers: list[Floats]) -> Floats:
         starts = np.cumsum([0] + [layer.size for layer in self.network.layers])
@@ -76,21 +75,3 @@ class SignRegion:
         layers = exact_layer_values(self.network, list(point))
         values = self._conditioned([layer[None] for layer in layers])[0]
         return bool(np.where(self.positive, values >= 0, values <= 0).all())
-
-
-def _errors(network: Network, values: list[Floats]) -> list[Floats]:
-    """How far each computed value can be from the true one, at any input that rounds to this."""
-    errors = [gamma(1) * np.abs(values[0])]
-    for layer in network.layers[1:]:
-        if not isinstance(layer, Affine):
-            errors.append(errors[layer.sources[0]])
-            continue
-        steps = sum(term.weights.fan_in + 2 for term in layer.terms) + 2
-        total = np.tile(gamma(steps) * np.abs(layer.bias), (len(values[0]), 1))
-        total += 0 if layer.bias_error is None else layer.bias_error
-        for term in layer.terms:
-            size, error = np.abs(values[term.source]), errors[term.source]
-            total += term.weights.absolute().apply(error + gamma(steps) * size)
-            total += 0 if term.error is None else term.error.apply(size + error)
-        errors.append(inflate(total, 2 * steps))
-    return errors

@@ -67,7 +67,7 @@ def derivative(f: Term) -> Term:
 
 def bounds(f: Term, start: Fraction, end: Fraction, also: Term = ZERO) -> tuple[Fraction, Fraction]:
     """On f from `start` to `end`. Raises `Undecided` unless it and `also` are `regular` there."""
-    functions = {**reals.FUNCTIONS, "/": _quotient}
+    functions: dict[str, Callable[..., Real]] = {**reals.FUNCTIONS, "/": _quotient}
     functions |= {name: _of_positive(reals.FUNCTIONS[name]) for name in ("sqrt", "log")}
     known = {X: reals.between(start, end), ERF_SLOPE: reals.between(*ERF_SLOPE_ENDS)}
     _value(also, known, functions)

@@ -141,8 +141,9 @@ def _tail(f: Term, knot: Fraction, side: int, solver: Solver) -> Cell | None:
     if limit is not None:
         stays = t.number(rises) * (t.number(limit) - slope) >= ZERO
         limit = limit if _holds_beyond(stays, knot, side, solver) else None
-    slopes = (own[0], limit) if rises > 0 else (limit, own[1])
-    return Cell(*((knot, None) if side > 0 else (None, knot)), bend, *slopes, values)
+    least, most = (own[0], limit) if rises > 0 else (limit, own[1])
+    start, end = (knot, None) if side > 0 else (None, knot)
+    return Cell(start, end, bend, least, most, values)
 
 
 def _holds_beyond(claim: Term, knot: Fraction, side: int, solver: Solver) -> bool:
