@@ -15,7 +15,7 @@ from flowcert_engine.runtime.frames import Run, Unbounded
 from flowcert_engine.runtime.operations import OPERATIONS
 from flowcert_engine.runtime.passes import Pass, Task
 from flowcert_engine.runtime.space import Grids, Space
-from flowcert_engine.runtime.steps import AffineStep, backward_steps, forward_step
+from flowcert_engine.runtime.steps import AffineStep, backward_steps, forward_steps
 from flowcert_language.errors import ProgramError
 from flowcert_language.program import Direction, Rule
 
@@ -34,10 +34,13 @@ def _keep_freed_memory() -> None:
 class Analyzer:
     """`network` is the network as rewritten for the certifier, and `rules` those that run on it.
 
+    With `outputs_only`, a neuron on which no output depends is not back-substituted. Its bounds
+    are true, though they may be looser than the certifier's.
+
     Raises ProgramError if the certifier cannot run on the network.
     """
 
-    def __init__(self, certifier: Certifier, network: Network) -> None:
+    def __init__(self, certifier: Certifier, network: Network, outputs_only: bool = False) -> None:
         flows = certifier.compiled.flows
         if not flows or flows[0].direction is not Direction.FORWARD:
             program = certifier.program
@@ -49,7 +52,7 @@ class Analyzer:
         _keep_freed_memory()
         self.certifier = certifier
         self.network = rewrite(network, set(flows[0].rules), certifier.declared)
-        self._tasks = tuple(self._schedule())
+        self._tasks = tuple(self._schedule(outputs_only))
         sources = (task.rule.source for task in self._tasks)
         self.rules: tuple[Rule, ...] = tuple(dict.fromkeys(filter(None, sources)))
         self._neurons = sum(layer.size for layer in self.network.layers)
@@ -67,10 +70,10 @@ class Analyzer:
         assert isinstance(step, AffineStep)
         return step
 
-    def _schedule(self) -> Iterator[Task]:
+    def _schedule(self, outputs_only: bool) -> Iterator[Task]:
         """The first flow sets every layer. A later one leaves those that it has no rule for."""
         layers, flows = self.network.layers, self.certifier.compiled.flows
-        forward = [forward_step(k, layer) for k, layer in enumerate(layers) if k]
+        forward = list(forward_steps(self.network, outputs_only and len(flows) == 1))
         for step in forward:
             if step.operator not in flows[0].rules:
                 transformer = self.certifier.program.flows[0].transformer

@@ -15,6 +15,8 @@ from flowcert_engine.arrays import Floats, Indices, Mask
 MAX_ENTRIES = 2**27
 # An entry of a sparse block costs about as much as this many of a dense one.
 SPARSE_COST = 6
+# Leaving out fewer columns than this saves less than it costs.
+DROPPED_SHARE = 0.1
 
 
 def reserve(entries: int) -> None:
@@ -41,6 +43,11 @@ def places_among(columns: Indices | None, size: int) -> Indices:
     chosen = np.arange(size) if columns is None else columns
     places[chosen] = np.arange(len(chosen))
     return places
+
+
+def take_columns(values: Floats, places: Indices) -> Floats:
+    """In the layout that the values have, by row or by column."""
+    return values.T.take(places, 0).T if np.isfortran(values) else values.take(places, 1)
 
 
 class Lookup:
@@ -146,6 +153,10 @@ class Explicit(Block):
         """In place."""
         np.negative(odd := self.values[1::2], odd)
 
+    def support(self) -> Mask:
+        """The variables on which some row may have a coefficient."""
+        return places_among(self.to_sparse().columns, self.size)[:-1] >= 0
+
     def to_dense(self, columns: Indices | None = None) -> "Dense":
         """Over the given columns or all. Whatever lies outside them is lost."""
         return self.to_sparse().to_dense(columns)
@@ -201,7 +212,18 @@ class Dense(Explicit):
 
     def take(self, rows: Indices) -> Self:
         reserve(len(rows) * self.values.shape[1])
-        return type(self)(self.values.take(rows, 0), self.columns, self.size)
+        return type(self)(take_columns(self.values.T, rows).T, self.columns, self.size)
+
+    def where(self, kept: Mask) -> "Dense":
+        """Without the columns that are not `kept`, if that saves enough."""
+        places = kept.nonzero()[0]
+        if len(places) >= (1 - DROPPED_SHARE) * self.width:
+            return self
+        columns = places if self.columns is None else self.columns[places]
+        return Dense(take_columns(self.values, places), columns, self.size)
+
+    def support(self) -> Mask:
+        return places_among(self.columns, self.size)[:-1] >= 0
 
     def gather(self, table: Lookup, box: Indices) -> Floats:
         entries = table.at(self.columns)
@@ -225,13 +247,13 @@ class Dense(Explicit):
         if columns is self.columns:
             return self
         if self.columns is None and columns is not None:
-            return Dense(self.values.take(columns, axis=1), columns, self.size)
+            return Dense(take_columns(self.values, columns), columns, self.size)
         places = places_among(self.columns, self.size)
         places = places[:-1] if columns is None else places[columns]
         reserve(self.count * len(places))
         if not self.width:
             return Dense(np.zeros((self.count, len(places))), columns, self.size)
-        values = self.values.take(places, axis=1)
+        values = take_columns(self.values, places)
         values[:, (places < 0).nonzero()[0]] = 0
         return Dense(values, columns, self.size)
 
@@ -300,7 +322,9 @@ class Sparse(Explicit):
         return self.where(self.values != 0)
 
     def to_dense(self, columns: Indices | None = None) -> Dense:
-        reserve(self.count * self.size)
-        matrix = np.zeros((self.count, self.size))
-        matrix[self.rows, self.columns] = self.values
-        return Dense(matrix, None, self.size).to_dense(columns)
+        width = self.size if columns is None else len(columns)
+        reserve(self.count * width)
+        places = places_among(columns, self.size)[self.columns]
+        matrix, kept = np.zeros((self.count, width)), places >= 0
+        matrix[self.rows[kept], places[kept]] = self.values[kept]
+        return Dense(matrix, columns, self.size)

@@ -13,7 +13,7 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.numerics.rounding import SAFETY, SHORT_TERMS, UNDERFLOW, UNIT, gamma, is_short
 from flowcert_engine.runtime import numbers
-from flowcert_engine.runtime.blocks import Block, Dense, Explicit
+from flowcert_engine.runtime.blocks import Block, Explicit
 from flowcert_engine.runtime.numbers import ONE, ZERO, Number
 from flowcert_engine.runtime.products import add_blocks, same, sum_rows
 from flowcert_engine.runtime.space import Rows
@@ -188,12 +188,13 @@ class Accumulator:
     def add_block(self, source: int, block: Block, wanted: Indices | None = None) -> None:
         """Columns that are not `wanted` may be left out."""
         if source in self.blocks:
-            pair = [self.blocks[source], block]
-            if wanted is not None and any(isinstance(each, Dense) for each in pair):
-                pair = [each.explicit().to_dense(wanted) for each in pair]
-            total = add(Form(ZERO, {source: pair[0]}), Form(ZERO, {source: pair[1]}), self.at)
-            self.errors.append(total.constant.error())
-            block = total.blocks[source]
+            held, at = self.blocks[source], self.at
+            total = add_blocks(held, block, wanted)
+            error = UNIT * term_sizes({source: total}, at) + at.space.underflow
+            if at.space.short:
+                error[has_short_rows(held.explicit()) & has_short_rows(block.explicit())] = 0
+            self.errors.append(error)
+            block = total
         self.blocks[source] = block
 
     def radius(self) -> Floats | None:

@@ -15,6 +15,7 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.compiler.compiled import CompiledRule
 from flowcert_engine.compiler.ir import Lambda, Node, Op, free_in
+from flowcert_engine.network.layout import Image
 from flowcert_engine.runtime.forms import Form
 from flowcert_engine.runtime.numbers import Number, Truth
 from flowcert_engine.runtime.space import Rows, Space
@@ -38,6 +39,14 @@ class Step(Protocol):
 
     @property
     def layer(self) -> int: ...
+
+    @property
+    def image(self) -> Image | None: ...
+
+    @property
+    def cone(self) -> Mask | None: ...
+
+    def total(self, reduction: str, frame: "Frame") -> Form | None: ...
 
     def read(self, name: str, frame: "Frame") -> Value:
         """An operand other than `curr`, or metadata that only `curr` has, for the frame's rows."""

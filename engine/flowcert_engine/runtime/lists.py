@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flowcert_engine.compiler.ir import Node
+from flowcert_engine.compiler.ir import Node, Op
 from flowcert_engine.runtime import forms, numbers
 from flowcert_engine.runtime.blocks import offsets, runs
 from flowcert_engine.runtime.constraints import Relaxation, linear_rows
@@ -119,6 +119,8 @@ def item(frame: Frame, node: Node) -> Value:
 
 
 def reduce(frame: Frame, node: Node) -> Value:
+    if node.args[0].op is Op.OPERAND and (known := frame.step.total(node.data, frame)):
+        return known
     items = frame.items(node.args[0])
     if node.data == "len":
         return _length(items)

@@ -196,7 +196,8 @@ def _map(frame: Frame, node: Node) -> Value:
         return map_form(chunk, form, function)
 
     mirror = frame.run.rule.mirrors.get(node)
-    if mirror and not frame.bound and (both := traverse_mirrored(frame, target, finish)):
+    if mirror and not frame.bound:
+        both = traverse_mirrored(frame, target, finish)
         frame.mirrored[mirror] = _negated(both[1], frame)
         return both[0]
     return traverse(frame, target, finish)

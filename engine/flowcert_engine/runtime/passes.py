@@ -61,6 +61,8 @@ class Pass:
                 seconds[task.step.layer] += time.perf_counter() - started
         finally:
             self.run.tables.clear()
+            for weights in (each for task in tasks for each in task.step.shared):
+                weights.forget()
         layers = (LayerBounds(*self.bounds[k], spent) for k, spent in enumerate(seconds))
         return Bounds(tuple(layers), self.empty, self._reason())
 

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.arrays import Floats, Indices, Mask
+from flowcert_engine.network.layout import Image
 from flowcert_engine.network.maps import Convolution
 from flowcert_engine.runtime.blocks import (
     Dense,
@@ -16,8 +17,6 @@ from flowcert_engine.runtime.blocks import (
     offsets,
     reserve,
 )
-
-Image = tuple[int, int, int]
 
 
 class Patches(Explicit):
@@ -68,21 +67,30 @@ class Patches(Explicit):
         sums: Floats = np.vecdot(self.values.reshape(shape), entries)
         return sums
 
+    def covered(self) -> Mask:
+        """The pixels that lie in some row's window."""
+        _, height, width = self.image
+        _, h, w, _ = self.values.shape
+        down, across = np.arange(height) - self.top[:, None], np.arange(width) - self.left[:, None]
+        return np.asarray(((down >= 0) & (down < h)).T * 1.0 @ ((across >= 0) & (across < w)) > 0)
+
+    def support(self) -> Mask:
+        return np.tile(self.covered().ravel(), self.image[0])
+
     def to_dense(self, columns: Indices | None = None) -> Dense:
+        """By way of a canvas that just holds the windows, with one more line for all the rest."""
         channels, height, width = self.image
         _, h, w, _ = self.values.shape
-        top, left = min(0, int(self.top.min())), min(0, int(self.left.min()))
-        lines = max(height, int(self.top.max()) + h) - top
-        across = max(width, int(self.left.max()) + w) - left
-        reserve(self.count * lines * across * channels)
-        canvas = np.zeros((self.count, lines, across, channels))
-        _windows(canvas, h, w)[np.arange(self.count), self.top - top, self.left - left] = (
-            self.values
-        )
-        places = np.arange(canvas[0].size).reshape(canvas.shape[1:])
-        places = places[-top : height - top, -left : width - left].transpose(2, 0, 1).ravel()
+        top, left = self.top - self.top.min(), self.left - self.left.min()
+        lines, across = int(top.max()) + h, int(left.max()) + w
+        reserve(self.count * max((lines + 1) * across * channels, self.size * (columns is None)))
+        canvas = np.zeros((self.count, lines + 1, across, channels))
+        _windows(canvas, h, w)[np.arange(self.count), top, left] = self.values
+        y, x = np.arange(height)[:, None] - self.top.min(), np.arange(width) - self.left.min()
+        pixels = np.where((y >= 0) & (y < lines) & (x >= 0) & (x < across), y * across + x, -1)
+        places = (pixels.ravel() * channels + np.arange(channels)[:, None]).ravel()
         chosen = places if columns is None else places[columns]
-        return Dense(canvas.reshape(self.count, -1).take(chosen, axis=1), columns, self.size)
+        return Dense(canvas.reshape(self.count, -1).T[chosen].T, columns, self.size)
 
     def to_sparse(self) -> Sparse:
         # Scaling by a number that is not finite leaves NaN on the padding too.

@@ -8,9 +8,17 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network import maps
-from flowcert_engine.runtime.blocks import Block, Dense, Diagonal, Explicit, Sparse, reserve
+from flowcert_engine.runtime.blocks import (
+    Block,
+    Dense,
+    Diagonal,
+    Explicit,
+    Sparse,
+    places_among,
+    reserve,
+)
 from flowcert_engine.runtime.patches import Patches
-from flowcert_engine.runtime.weights import Masked, Shared
+from flowcert_engine.runtime.weights import Masked, Shared, sparse_product
 
 
 def same(a: Block, b: Block) -> bool:
@@ -20,8 +28,8 @@ def same(a: Block, b: Block) -> bool:
     return a is b
 
 
-def add_blocks(first: Block, second: Block) -> Explicit:
-    """Each entry is rounded once at most."""
+def add_blocks(first: Block, second: Block, wanted: Indices | None = None) -> Explicit:
+    """Each entry is rounded once at most. Columns that are not `wanted` may be left out."""
     a, b = first.explicit(), second.explicit()
     if isinstance(b, Patches) and not isinstance(a, Patches):
         a, b = b, a
@@ -34,17 +42,20 @@ def add_blocks(first: Block, second: Block) -> Explicit:
             columns = np.where(a.values == 0, b.columns, a.columns)
             return Diagonal(a.values + b.values, columns, a.size)
     elif isinstance(a, Dense) or isinstance(b, Dense):
-        left, right = _over_common_columns([a, b])
+        left, right = _over_common_columns([a, b], wanted)
         return left.with_values(left.values + right.values)
     return Sparse.from_scipy(a.to_sparse().to_scipy() + b.to_sparse().to_scipy())
 
 
-def _over_common_columns(blocks: Sequence[Explicit]) -> list[Dense]:
-    listed = [each.columns if isinstance(each, Dense) else None for each in blocks]
-    some = [columns for columns in listed if columns is not None]
-    columns = listed[0]
-    if any(each is not columns for each in listed):
-        columns = reduce(np.union1d, some) if len(some) == len(listed) else None
+def _over_common_columns(blocks: Sequence[Explicit], wanted: Indices | None) -> list[Dense]:
+    """Those of the widest dense block, if they will do."""
+    widest = max((each for each in blocks if isinstance(each, Dense)), key=lambda each: each.width)
+    columns = widest.columns
+    others = [b for b in blocks if not (isinstance(b, Dense) and b.columns is columns)]
+    if others and columns is not None:
+        needed = reduce(np.logical_or, [each.support() for each in others])
+        beyond = needed & (places_among(wanted, widest.size)[:-1] >= 0) & ~widest.support()
+        columns = np.append(columns, beyond.nonzero()[0]) if beyond.any() else columns
     return [each.to_dense(columns) for each in blocks]
 
 
@@ -84,7 +95,7 @@ def merge_blocks(places: Sequence[Indices], blocks: Sequence[Block], count: int)
         corners = indices("top", parts), indices("left", parts)
         return Patches(merged("values", parts), *corners, parts[0].image)
     if any(isinstance(each, Dense) for each in parts):
-        dense = _over_common_columns(parts)
+        dense = _over_common_columns(parts, None)
         return dense[0].with_values(merged("values", dense))
     return _merge_sparse(places, [each.to_sparse() for each in parts], count)
 
@@ -122,6 +133,9 @@ def multiply_blocks(left: Block, table: Block, box: Indices) -> Explicit:
     rows = left.explicit()
     if isinstance(rows, Diagonal):
         return right.take(box * size + rows.columns).scaled(rows.values)
+    if right.count == size and not isinstance(right, Dense):
+        reserve(min(rows.values.size * max(1, right.width), rows.count * right.size) // 2)
+        return sparse_product(rows, right.to_sparse().to_scipy())
     if not isinstance(rows, Dense):
         sparse = rows.to_sparse()
         columns = sparse.columns + box[sparse.rows] * size

@@ -14,13 +14,11 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Network, Pool
 from flowcert_engine.numerics.intervals import Interval
 from flowcert_engine.numerics.rounding import LEAST_MARGIN, NEGLIGIBLE, SAFETY, TINY, constant
-from flowcert_engine.runtime.blocks import Diagonal, Lookup, reserve
+from flowcert_engine.runtime.blocks import DROPPED_SHARE, Diagonal, Lookup, reserve
 
 # In a map, an error grows by the ratio of a neuron's replacement to its magnitude. Where that can
 # be large, no neuron counts as less than this share of its layer, or of one if that is all zeros.
 MAGNITUDE_FLOOR = 2.0**-20
-# Leaving out fewer columns than this saves less than it costs.
-DROPPED_SHARE = 0.1
 _TINY, _LEAST_MARGIN = constant(TINY), constant(LEAST_MARGIN)
 
 

@@ -1,16 +1,18 @@
 """What a rule reads on each kind of layer: its operands, and the metadata of `curr`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
-from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Pool
-from flowcert_engine.numerics.rounding import SAFETY
+from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Network, Pool
+from flowcert_engine.network.layout import Image, as_convolution, cone_of_influence, images_of
+from flowcert_engine.network.maps import Convolution
+from flowcert_engine.numerics.rounding import SAFETY, gamma
 from flowcert_engine.runtime import forms, lists
-from flowcert_engine.runtime.blocks import Block, Diagonal, Sparse, offsets
+from flowcert_engine.runtime.blocks import DROPPED_SHARE, Block, Diagonal, Sparse, offsets
 from flowcert_engine.runtime.forms import Form
 from flowcert_engine.runtime.frames import Frame
 from flowcert_engine.runtime.numbers import ZERO, Number
@@ -18,13 +20,26 @@ from flowcert_engine.runtime.space import Rows
 from flowcert_engine.runtime.values import Items, Value, Variables, as_form
 from flowcert_engine.runtime.weights import Shared, Weights
 
+# A pool as a convolution joins every two channels, mostly by zeros, which pays up to this size.
+POOL_TAPS = 2**18
+
 
 @dataclass(frozen=True, eq=False)
 class LayerStep:
-    """The rule for `operator` sets the fields of `layer`."""
+    """The rule for `operator` sets the fields of `layer`.
+
+    Its neurons may make an `image`. Nothing that is asked for depends on those outside the `cone`.
+    """
 
     layer: int
     operator: str
+    image: Image | None = field(default=None, kw_only=True)
+    cone: Mask | None = field(default=None, kw_only=True)
+
+    @property
+    def shared(self) -> Iterable[Weights]:
+        """The weights that its forms may hold."""
+        return ()
 
     @property
     def neurons(self) -> Mask | None:
@@ -38,6 +53,10 @@ class LayerStep:
 
     def read(self, name: str, frame: Frame) -> Value:
         raise KeyError(name)
+
+    def total(self, reduction: str, frame: Frame) -> Form | None:
+        """The `sum` or `avg` of `prev`, if that is known without spelling out the list."""
+        return None
 
     def _own(self, frame: Frame) -> Indices:
         """Each row's place in the layer."""
@@ -90,8 +109,37 @@ class WindowStep(LayerStep):
 
 
 @dataclass(frozen=True, eq=False)
+class SlidingStep(WindowStep):
+    """A pool whose windows slide over an image, so that their mean is a convolution."""
+
+    summing: Convolution
+
+    @cached_property
+    def _weights(self) -> dict[str, Weights]:
+        averaging = self.summing.with_values(self.summing.values / self.summing.fan_in)
+        return {"sum": Weights(self.summing), "avg": Weights(averaging)}
+
+    @property
+    def shared(self) -> Iterable[Weights]:
+        return self._weights.values()
+
+    def total(self, reduction: str, frame: Frame) -> Form | None:
+        if reduction not in self._weights:
+            return None
+        blocks = {self.operands["prev"][0]: Shared(self._weights[reduction], frame.cells)}
+        if reduction == "sum" or self.summing.fan_in.bit_count() == 1:
+            return Form(ZERO, blocks)
+        error = gamma(1) * forms.term_sizes(blocks, frame) + frame.space.underflow
+        return Form(forms.widened(ZERO, error), blocks)
+
+
+@dataclass(frozen=True, eq=False)
 class AffineStep(LayerStep):
     affine: Affine
+
+    @property
+    def shared(self) -> Iterable[Weights]:
+        return self.weights.values()
 
     @cached_property
     def weights(self) -> dict[int, Weights]:
@@ -182,7 +230,18 @@ class EquationsStep(LayerStep):
         return Items(readers.starts, forms.divide(solved, Number(readers.values), at))
 
 
-def forward_step(number: int, layer: Layer) -> LayerStep:
+def forward_steps(network: Network, outputs_only: bool) -> Iterator[LayerStep]:
+    """With `outputs_only`, a step has a cone if that leaves out enough of its layer."""
+    images = images_of(network)
+    cones = cone_of_influence(network) if outputs_only else None
+    for number, layer in enumerate(network.layers[1:], 1):
+        step = forward_step(number, layer, images[layer.sources[0]] if layer.sources else None)
+        narrow = cones[number] if cones and cones[number].mean() < 1 - DROPPED_SHARE else None
+        yield replace(step, image=images[number], cone=narrow)
+
+
+def forward_step(number: int, layer: Layer, read: Image | None = None) -> LayerStep:
+    """`read` is the image that the layer's source makes."""
     match layer:
         case Affine():
             return AffineStep(number, layer.operator, layer)
@@ -190,7 +249,11 @@ def forward_step(number: int, layer: Layer) -> LayerStep:
             first, second = zip(layer.sources, layer.windows, strict=True)
             return WindowStep(number, layer.operator, {"prev_0": first, "prev_1": second})
         case Pool():
-            return WindowStep(number, layer.operator, {"prev": (layer.source, layer.windows)})
+            operands = {"prev": (layer.source, layer.windows)}
+            small = read and read[0] ** 2 * layer.windows.shape[1] <= POOL_TAPS
+            if read and small and (summing := as_convolution(layer, read)):
+                return SlidingStep(number, layer.operator, operands, summing)
+            return WindowStep(number, layer.operator, operands)
     assert isinstance(layer, Elementwise)
     return ElementwiseStep(number, layer.operator, layer.sources, layer.slope)
 

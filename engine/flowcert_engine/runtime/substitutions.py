@@ -30,7 +30,7 @@ from flowcert_engine.runtime.weights import Shared, Weights
 OTHER_ROUNDINGS = 8
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class _Halved:
     """A Scaling's (P + N) / 2, and (P - N) / 2 unless that is zero. Outside `used` both are."""
 
@@ -38,6 +38,12 @@ class _Halved:
     half: Lookup | None
     used: Indices | None
     weights: Weights | None
+
+    @cached_property
+    def changed(self) -> Lookup:
+        """Not zero where a coefficient changes, as that of an active ReLU does not."""
+        change = np.abs(self.middle.flat - 1)
+        return Lookup(change if self.half is None else change + np.abs(self.half.flat), 1)
 
 
 def substitution(table: Table | None, swapped: bool, direction: int = 0) -> "Substitution | None":
@@ -198,6 +204,19 @@ class Substitution:
         if part.used is not None and isinstance(block, Dense) and block.columns is None:
             block, spare = block.to_dense(part.used), True
             size = block.absolute()
+        if isinstance(block, Dense) and self.space.boxes == 1 and np.isfortran(block.values):
+            changed = part.changed.at(block.columns).nonzero()[0]
+            if 2 * len(changed) < block.width:
+                values = block.values if spare and alone else block.values.copy("F")
+                some = values.T.take(changed, 0)
+                spread = (
+                    0
+                    if part.half is None
+                    else np.abs(some) * part.half.at(block.columns)[changed, None]
+                )
+                some *= part.middle.at(block.columns)[changed, None]
+                values.T[changed] = (np.subtract if swapped else np.add)(some, spread, some)
+                return block if values is block.values else block.with_values(values)
         middle = block.gather(part.middle, box)
         values = np.multiply(block.values, middle, block.values if spare and alone else None)
         if part.half is not None:

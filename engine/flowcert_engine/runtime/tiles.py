@@ -1,22 +1,25 @@
-"""Whole rows times a convolution, as one small matrix product for each tile of its input.
+"""Dense rows times a convolution, as one small matrix product for each tile of its input.
 
-With few channels, summing a product tap by tap is slow and the whole matrix is mostly zeros. A
-tile's matrix is mostly not, and it can leave out the neurons that are inactive on either side.
+The convolution's whole matrix is mostly zeros, and a tile's is mostly not. A tile's product also
+leaves out the inactive neurons on either side, and a tile that no column reaches is skipped, so
+rows that lie close together in an image pay only for their receptive field.
 """
 
-import math
 from functools import cached_property
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 
-from flowcert_engine.arrays import Floats, Indices
-from flowcert_engine.runtime.blocks import Dense, places_among
-from flowcert_engine.runtime.patches import Image, Kernel
+from flowcert_engine.arrays import Floats, Indices, Mask
+from flowcert_engine.network.layout import Image
+from flowcert_engine.runtime.blocks import Dense, offsets, places_among
+from flowcert_engine.runtime.patches import Kernel
 
-TILE_NEURONS = 100
-# Larger convolutions have channels enough to be quick tap by tap.
-MAX_TILED_ENTRIES = 2**23
+# For each row of a block, in multiplications: the calls for one tile, and copying one entry.
+CALL_COST, COPY_COST = 2000, 16
+# The tiles of one product read at most so many columns, and keep at most so many weights.
+MAX_TILED_ENTRIES = 2**24
 
 
 class _Axis(NamedTuple):
@@ -29,88 +32,144 @@ class _Axis(NamedTuple):
     tiles: int
 
 
-class _Cut(NamedTuple):
-    """The tiles for given columns: where each reads, its matrix, and the result's columns."""
+class _Tile(NamedTuple):
+    """It `reads` some columns of a block. `rows` and `kept` select its part of the weights."""
+
+    number: int
+    reads: Indices
+    rows: Mask
+    kept: Mask
+
+
+class _Cover(NamedTuple):
+    """The tiles that a block's `columns` reach, and the columns of the `result`, tile by tile."""
 
     columns: Indices | None
     wanted: Indices | None
-    tiles: list[tuple[Indices, Floats]]
-    order: Indices
+    tiles: list[_Tile]
+    result: Indices
 
 
 class Tiling:
     def __init__(self, kernel: Kernel) -> None:
-        self.kernel, convolution = kernel, kernel.convolution
-        channels, height, _ = convolution.input_shape
-        down = self._axis(0, min(height, math.sqrt(TILE_NEURONS / channels)))
-        self.axes = down, self._axis(1, TILE_NEURONS / channels / down.inputs)
-        sizes = (axis.tiles * axis.inputs * axis.outputs for axis in self.axes)
-        self.is_small = math.prod(sizes) * channels * len(kernel.taps) <= MAX_TILED_ENTRIES
-        self._cuts: list[_Cut] = []
+        self._taps, self._convolution = kernel.taps, kernel.convolution
+        choices = ([self._axis(axis, steps) for steps in range(1, 9)] for axis in (0, 1))
+        self._axes = min(product(*choices), key=self._cost)
+        self._covers: list[_Cover] = []
+        self._parts: dict[int, tuple[bytes, Floats]] = {}
 
-    def _axis(self, axis: int, length: float) -> _Axis:
-        convolution = self.kernel.convolution
+    def _axis(self, axis: int, steps: int) -> _Axis:
+        convolution = self._convolution
         stride, padding = convolution.strides[axis], convolution.padding[axis]
         extent = convolution.input_shape[1 + axis]
-        inputs = max(1, round(min(length, extent) / stride)) * stride
-        first = -((self.kernel.taps.shape[1 + axis] - 1 - padding) // stride)
+        inputs = steps * stride
+        first = -((self._taps.shape[1 + axis] - 1 - padding) // stride)
         outputs = (inputs - 1 + padding) // stride - first + 1
         return _Axis(inputs, outputs, first, stride, -(-extent // inputs))
 
-    def pulled_back(self, block: Dense, wanted: Indices | None) -> Dense:
-        """The result's columns go tile by tile."""
-        cut = self._cut(block.columns, wanted)
-        product, start = np.empty((block.count, len(cut.order))), 0
-        for reads, matrix in cut.tiles:
-            end = start + matrix.shape[1]
-            np.matmul(block.values.take(reads, axis=1), matrix, product[:, start:end])
-            start = end
-        return Dense(product, cut.order, self.kernel.convolution.shape[1])
+    def _cost(self, axes: tuple[_Axis, ...]) -> int:
+        """A larger tile takes fewer calls and copies, and multiplies more zeros."""
+        down, across = axes
+        reads: int = down.outputs * across.outputs * len(self._taps)
+        own: int = down.inputs * across.inputs * self._taps.shape[3]
+        return down.tiles * across.tiles * (CALL_COST + reads * (COPY_COST + own))
 
-    def _cut(self, columns: Indices | None, wanted: Indices | None) -> _Cut:
+    def pulled_back(self, block: Dense, wanted: Indices | None) -> Dense | None:
+        """There is none past the budget. It is stored by column, so a tile reads whole runs."""
+        if (cover := self._cover(block.columns, wanted)) is None:
+            return None
+        by_column = np.ascontiguousarray(block.values.T)
+        result, start = np.empty((len(cover.result), block.count)), 0
+        for tile in cover.tiles:
+            part = self._part(tile)
+            np.dot(part, by_column.take(tile.reads, 0), result[start : start + len(part)])
+            start += len(part)
+        return Dense(result.T, cover.result, self._convolution.shape[1])
+
+    def forget(self) -> None:
+        self._covers, self._parts = [], {}
+
+    def _part(self, tile: _Tile) -> Floats:
+        key, known = tile.rows.tobytes() + tile.kept.tobytes(), self._parts.get(tile.number)
+        if known and known[0] == key:
+            return known[1]
+        part = (
+            self._matrix.compress(tile.kept, 0).compress(tile.rows, 1) if 0 in key else self._matrix
+        )
+        if len(self._parts) * self._matrix.size < MAX_TILED_ENTRIES:
+            self._parts[tile.number] = key, part
+        return part
+
+    def _cover(self, columns: Indices | None, wanted: Indices | None) -> _Cover | None:
         """The last few are kept, as a pass comes back with the same columns for every layer."""
-        recent = [cut for cut in self._cuts if cut.wanted is wanted]
-        if found := [cut for cut in recent if cut.columns is columns]:
+        recent = [cover for cover in self._covers if cover.wanted is wanted]
+        if found := [cover for cover in recent if cover.columns is columns]:
             return found[0]
-        outputs, inputs = self.kernel.convolution.shape
-        matrix, readers, pixels = self._layout
-        tiles, keeping = [], places_among(wanted, inputs)[pixels] >= 0
-        for reads, kept in zip(places_among(columns, outputs)[readers], keeping, strict=True):
-            rows = (reads >= 0).nonzero()[0]
-            part = matrix.take(rows, axis=0)
-            tiles.append((reads[rows], part if kept.all() else part.compress(kept, axis=1)))
-        cut = _Cut(columns, wanted, tiles, recent[0].order if recent else pixels[keeping])
-        self._cuts = [cut, *recent[:2]]
-        return cut
+        outputs, inputs = self._convolution.shape
+        channels, (readers, pixels) = self._convolution.input_shape[0], self._pixels
+        area = outputs // len(self._taps)
+        occupied = places_among(None if columns is None else columns % area, area) >= 0
+        reached = occupied[readers] @ self._links
+        numbers = np.flatnonzero(reached.any(axis=1))
+        if len(numbers) * self._matrix.shape[1] > MAX_TILED_ENTRIES:
+            return None
+        reads = places_among(columns, outputs)[_neurons(readers[numbers], len(self._taps), outputs)]
+        own = _neurons(np.where(reached, pixels, -1)[numbers], channels, inputs)
+        rows, kept = reads >= 0, places_among(wanted, inputs)[own] >= 0
+        present, ends = reads[rows], offsets(rows.sum(axis=1)).tolist()
+        runs = (present[start:end] for start, end in pairwise(ends))
+        tiles, result = list(map(_Tile, numbers.tolist(), runs, rows, kept)), own[kept]
+        # Equal columns stay one array, by which the next convolution finds its own cover.
+        result = next((c.result for c in recent if np.array_equal(c.result, result)), result)
+        self._covers = [_Cover(columns, wanted, tiles, result), *recent[:2]]
+        return self._covers[0]
 
     @cached_property
-    def _layout(self) -> tuple[Floats, Indices, Indices]:
-        """The matrix that all tiles share, and each tile's outputs and inputs, -1 past an edge."""
-        taps, convolution, (y, x) = self.kernel.taps, self.kernel.convolution, self.axes
-        hits = []
-        for axis, length, padding in zip(
-            self.axes, taps.shape[1:3], convolution.padding, strict=True
-        ):
-            starts = (axis.first + np.arange(axis.outputs)) * axis.stride - padding
-            tap = np.arange(axis.inputs) - starts[:, None]
-            hits.append(np.where((tap >= 0) & (tap < length), tap, -1))
-        padded = np.pad(taps, ((0, 0), (0, 1), (0, 1), (0, 0)))
-        spread = padded[:, hits[0][:, None, :, None], hits[1][None, :, None, :]]
-        matrix = spread.transpose(0, 1, 2, 5, 3, 4).reshape(len(taps) * y.outputs * x.outputs, -1)
-        read = [_lines(a.first, a.inputs // a.stride, a.tiles, a.outputs) for a in self.axes]
-        own = [_lines(0, axis.inputs, axis.tiles, axis.inputs) for axis in self.axes]
-        readers = _neurons(convolution.output_shape, *read)
-        return np.ascontiguousarray(matrix), readers, _neurons(convolution.input_shape, *own)
+    def _tap_at(self) -> tuple[Indices, Indices]:
+        """On each axis, the tap that joins a tile's output to its input, or -1: [output, input]."""
+        found = []
+        for k, axis in enumerate(self._axes):
+            starts = (axis.first + np.arange(axis.outputs)) * axis.stride
+            tap = np.arange(axis.inputs) + self._convolution.padding[k] - starts[:, None]
+            found.append(np.where((tap >= 0) & (tap < self._taps.shape[1 + k]), tap, -1))
+        return found[0], found[1]
+
+    @cached_property
+    def _links(self) -> Mask:
+        """Whether each of a tile's output pixels reads each of its input pixels."""
+        return np.kron(self._tap_at[0] >= 0, self._tap_at[1] >= 0)
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        """The weights that every tile has, [inputs, outputs]."""
+        down, across = self._tap_at
+        padded = np.pad(self._taps, ((0, 0), (0, 1), (0, 1), (0, 0)))
+        spread = padded[:, down[:, None, :, None], across[None, :, None, :]]
+        shape = -1, len(self._taps) * len(self._links)
+        return np.ascontiguousarray(spread.transpose(5, 3, 4, 0, 1, 2).reshape(shape))
+
+    @cached_property
+    def _pixels(self) -> tuple[Indices, Indices]:
+        """Each tile's output pixels and its input pixels, -1 past an edge."""
+        read = [_lines(a.first, a.inputs // a.stride, a.tiles, a.outputs) for a in self._axes]
+        own = [_lines(0, a.inputs, a.tiles, a.inputs) for a in self._axes]
+        outputs, inputs = self._convolution.output_shape, self._convolution.input_shape
+        return _crossed(read, outputs), _crossed(own, inputs)
 
 
 def _lines(first: int, step: int, tiles: int, length: int) -> Indices:
     return first + step * np.arange(tiles)[:, None] + np.arange(length)
 
 
-def _neurons(image: Image, lines: Indices, columns: Indices) -> Indices:
-    """For each tile, the neurons of every channel on its lines and columns."""
-    channels, height, width = image
-    y, x = lines[:, None, None, :, None], columns[None, :, None, None, :]
-    neurons = (np.arange(channels)[:, None, None] * height + y) * width + x
+def _crossed(axes: list[Indices], image: Image) -> Indices:
+    (lines, columns), (_, height, width) = axes, image
+    y, x = lines[:, None, :, None], columns[None, :, None, :]
     inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-    return np.where(inside, neurons, -1).reshape(len(lines) * len(columns), -1)
+    return np.where(inside, y * width + x, -1).reshape(len(lines) * len(columns), -1)
+
+
+def _neurons(pixels: Indices, channels: int, size: int) -> Indices:
+    """Each tile's pixels in every channel of an image of `size` neurons."""
+    neurons = np.arange(0, size, size // channels)[:, None] + pixels[:, None]
+    shape = len(pixels), channels * pixels.shape[1]
+    return np.where(pixels[:, None] >= 0, neurons, -1).reshape(shape)

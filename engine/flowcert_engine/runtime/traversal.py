@@ -5,29 +5,27 @@ invariant lets the expression move one way, each step's error is a debt that the
 the end, and the result is exact. Otherwise the error travels with the form, as in a map.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from flowcert_engine.arrays import Floats
+from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.compiler.ir import Node
-from flowcert_engine.runtime.blocks import Block, Sparse
+from flowcert_engine.runtime.blocks import Block, Dense, Sparse
 from flowcert_engine.runtime.forms import Accumulator, Form
 from flowcert_engine.runtime.frames import Frame, Unbounded
-from flowcert_engine.runtime.mapping import chunks, map_terms, term_arguments
+from flowcert_engine.runtime.mapping import map_terms, term_arguments
 from flowcert_engine.runtime.numbers import Number, all_finite
 from flowcert_engine.runtime.products import add_blocks
 from flowcert_engine.runtime.routes import STOPPED, Replacement, Route, Stage, plain, route_of
-from flowcert_engine.runtime.values import Value, merge
+from flowcert_engine.runtime.values import Value, merge, merge_present
 from flowcert_language.limits import MAX_REPLACEMENTS
 
 # Rows go in chunks of about this many entries, to stay in cache, though no fewer rows than keep a
 # matrix product efficient, and never more entries than the budget.
 CACHED_ENTRIES = 2**16
 LEAST_ROWS = 384
-BUDGET_ENTRIES = 2**20
-# Past this, a walk's array calls are long enough for their number not to matter.
-MIRRORED_ENTRIES = 2**16
+BUDGET_ENTRIES = 2**21
 
 Finish = Callable[[Frame, Form], Value]
 _Picked = list[tuple[Replacement, Block]]
@@ -42,25 +40,55 @@ def _rows_at_once(width: int) -> int:
 def traverse(frame: Frame, node: Node, finish: Finish) -> Value:
     """`finish` gets the result a chunk of rows at a time, so that a map can shrink each at once."""
     route, form = _start(frame, node)
-    return _Walk(frame, route, form, {}, {}).run(finish)
+    if frame.step.cone is None:
+        return _Walk(frame, route, form, {}, {}).run(finish)
+    parts = []
+    for rows, going in _chunks(frame, len(frame)):
+        walk = _Walk(frame.subset(rows), route, form.take(rows), {}, {})
+        parts.append((rows, walk.run(finish) if going else walk.stop(finish)))
+    return merge_present(parts, len(frame), frame.space)
 
 
-def traverse_mirrored(frame: Frame, node: Node, finish: Finish) -> tuple[Value, Value] | None:
-    """The results for the expression and for its negation, if they are small enough to pair."""
-    (route, form), count = _start(frame, node), len(frame.box)
-    if count * sum([block.width for block in form.blocks.values()]) > MIRRORED_ENTRIES:
-        return None
-    rows = np.arange(2 * count)
-    twice = rows[:count].repeat(2)
-    constant = form.constant.spread(count).take(twice)
-    np.negative(odd := constant.value[1::2], odd)
-    walk = _Walk(frame.subset(twice), route, Form(constant, {}), {}, {})
-    for source, block in form.blocks.items():
-        copy = block.take(twice).explicit(route.wanted(frame, source))
-        copy.negate_odd_rows()
-        walk.total.blocks[source] = walk.total.scratch = copy
-    both = walk.run(finish)
+def traverse_mirrored(frame: Frame, node: Node, finish: Finish) -> tuple[Value, Value]:
+    """The results for the expression and for its negation, as rows of the same walks."""
+    (route, form), count, parts = _start(frame, node), len(frame), []
+    width = sum([block.width for block in form.blocks.values()])
+    for rows, going in _chunks(frame, BUDGET_ENTRIES // (2 * width + 1)):
+        twice = rows.repeat(2)
+        constant = form.constant.spread(count).take(twice)
+        np.negative(odd := constant.value[1::2], odd)
+        walk = _Walk(frame.subset(twice), route, Form(constant, {}), {}, {})
+        for source, block in form.blocks.items():
+            copy = block.take(twice).explicit(route.wanted(frame, source))
+            copy.negate_odd_rows()
+            walk.total.blocks[source] = walk.total.scratch = copy
+        places = 2 * twice
+        places[1::2] += 1
+        parts.append((places, walk.run(finish) if going else walk.stop(finish)))
+    both, rows = merge_present(parts, 2 * count, frame.space), np.arange(2 * count)
     return both.take(rows[::2]), both.take(rows[1::2])
+
+
+def _chunks(frame: Frame, limit: int) -> Iterator[tuple[Indices, bool]]:
+    """Chunks of rows, and whether they are in the cone."""
+    rows, cone = np.arange(len(frame)), frame.step.cone
+    if cone is not None:
+        inside = cone[frame.cells % len(cone)]
+        yield from ((each, False) for each in _nearby(frame, rows[~inside], limit))
+        rows = rows[inside]
+    yield from ((each, True) for each in _nearby(frame, rows, limit))
+
+
+def _nearby(frame: Frame, rows: Indices, limit: int) -> Iterator[Indices]:
+    """Chunks of rows. Those of an image lie close together, as the leaves of a k-d tree do."""
+    count, image = -(-len(rows) // max(1, limit)), frame.step.image
+    if count <= 1 or image is None:
+        yield from [rows] if count == 1 else np.array_split(rows, count) if count else ()
+        return
+    places = np.divmod(frame.cells[rows] % (image[1] * image[2]), image[2])
+    order = np.lexsort(places if np.ptp(places[1]) > np.ptp(places[0]) else places[::-1])
+    for half in np.split(order, [len(rows) * (count // 2) // count]):
+        yield from _nearby(frame, rows[np.sort(half)], limit)
 
 
 def _start(frame: Frame, node: Node) -> tuple[Route, Form]:
@@ -102,7 +130,10 @@ class _Walk:
                 self._replace(picked)
             else:
                 break
-        return finish(frame, self._settled())
+        return self.stop(finish)
+
+    def stop(self, finish: Finish) -> Value:
+        return finish(self.frame, self._settled())
 
     def _limit(self, stage: Stage) -> int:
         """How many rows to take through a stage at once."""
@@ -119,10 +150,13 @@ class _Walk:
 
     def _in_chunks(self, limit: int, finish: Finish) -> Value:
         form, parts = self.total.result(), []
-        for rows in chunks(len(self.frame), limit):
+        for rows in _nearby(self.frame, np.arange(len(self.frame)), limit):
             visits = {source: block.take(rows) for source, block in self.visits.items()}
             chunk = self.frame.subset(rows)
             walk = _Walk(chunk, self.route, form.take(rows), dict(self.rounds), visits)
+            for source, block in walk.total.blocks.items():
+                if self.frame.step.image and isinstance(block, Dense):
+                    walk.total.blocks[source] = block.where(np.asarray(block.values.any(axis=0)))
             parts.append((rows, walk.run(finish)))
         return merge(parts, len(self.frame), self.frame.space)
 

@@ -9,6 +9,7 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network import maps
 from flowcert_engine.runtime.blocks import (
+    DROPPED_SHARE,
     SPARSE_COST,
     Block,
     Dense,
@@ -23,7 +24,7 @@ from flowcert_engine.runtime.patches import Kernel, Patches
 from flowcert_engine.runtime.tiles import Tiling
 
 # Patches with more entries than this share of a whole row are slower than whole rows.
-PATCH_SHARE = 0.55
+PATCH_SHARE = 0.25
 
 
 @dataclass(slots=True, eq=False)
@@ -55,8 +56,13 @@ class Weights:
         return Kernel(self.map) if isinstance(self.map, maps.Convolution) else None
 
     @cached_property
-    def _tiling(self) -> Tiling | None:
-        return Tiling(self.kernel) if self.kernel else None
+    def _tiling(self) -> Tiling:
+        assert self.kernel
+        return Tiling(self.kernel)
+
+    @cached_property
+    def _factors(self) -> Lookup:
+        return Lookup(self.map.values, 1)
 
     @cached_property
     def listed(self) -> Sparse:
@@ -101,32 +107,74 @@ class Weights:
         if isinstance(block, Patches) and self.kernel and self.kernel.reads(block):
             height, width = self.kernel.window_after(block)
             return height * width * self.kernel.convolution.input_shape[0]
-        if isinstance(block, Dense) or self._is_dense:
+        if isinstance(block, Dense) and not self._is_dense:
+            return min(self.inputs, 2 * block.width * -(-self.inputs // self.outputs))
+        if self._is_dense:
             return self.inputs
         return min(self.inputs, max(1, block.width) * self.map.fan_in)
 
     def pulled_back(self, block: Explicit, wanted: Indices | None) -> Explicit:
         """block @ weights. Columns that are not `wanted` may be left out."""
-        if isinstance(block, Dense) and not (self._is_dense or self.kernel):
-            reach = np.count_nonzero(block.values) * self.listed.width
-            block = block.to_sparse() if SPARSE_COST * reach < block.count * self.inputs else block
-        if not isinstance(block, Dense):
-            if isinstance(block, Diagonal):
-                return self.rows(block.columns, wanted).scaled(block.values)
-            if isinstance(block, Patches) and self.kernel and self.kernel.reads(block):
-                patches = self.kernel.pulled_back(block)
-                whole = self.inputs if wanted is None else len(wanted)
-                return patches if patches.width <= PATCH_SHARE * whole else patches.to_dense(wanted)
-            if not self._is_dense:
-                return Sparse.from_scipy(block.to_sparse().to_scipy() @ self._scipy)
-            block = block.to_dense()
-        reserve(len(block.values) * self.inputs)
+        if isinstance(block, Diagonal):
+            return self.rows(block.columns, wanted).scaled(block.values)
+        if self.is_diagonal and not isinstance(block, Sparse):
+            factors = block.gather(self._factors, np.zeros(block.count, np.intp))
+            return block.with_values(block.values * factors)
         if self._is_dense:
+            block = block if isinstance(block, Dense) else block.to_dense()
+            reserve(block.count * self.inputs)
             return Dense(block.values @ self.part(block.columns, wanted), wanted, self.inputs)
-        if self._tiling and self._tiling.is_small:
-            return self._tiling.pulled_back(block, wanted)
+        if self.kernel is None:
+            return sparse_product(block, self._scipy)
+        if isinstance(block, Patches) and self.kernel.reads(block):
+            return _cheapest(self.kernel.pulled_back(block), wanted)
+        if not isinstance(block, Dense):
+            if SPARSE_COST * block.width * self.map.fan_in < self.inputs:
+                return sparse_product(block, self._scipy)
+            block = over_support(block, None)
+        if tiled := self._tiling.pulled_back(block, wanted):
+            return tiled
+        reserve(block.count * self.inputs)
         product = self.map.apply_transposed(block.to_dense().values)
         return Dense(product, None, self.inputs).to_dense(wanted)
+
+    def forget(self) -> None:
+        """Frees what was kept for the columns of one pass."""
+        self._part = None
+        if "_tiling" in vars(self):
+            self._tiling.forget()
+
+
+def _cheapest(patches: Patches, wanted: Indices | None) -> Explicit:
+    """Dense, once the windows overlap so far that it is quicker to go on by tiles."""
+    share = patches.covered().mean() * (1 if wanted is None else len(wanted) / patches.size)
+    if patches.width <= PATCH_SHARE * share * patches.size:
+        return patches
+    return over_support(patches, wanted)
+
+
+def over_support(block: Explicit, wanted: Indices | None) -> Dense:
+    """Over those of the `wanted` columns on which some row may have a coefficient."""
+    support = block.support()
+    columns = support.nonzero()[0] if wanted is None else wanted[support[wanted]]
+    whole = block.size if wanted is None else len(wanted)
+    return block.to_dense(columns if len(columns) < (1 - DROPPED_SHARE) * whole else wanted)
+
+
+def sparse_product(block: Explicit, matrix: Any) -> Explicit:
+    """block @ matrix, for a scipy `csr_array`. Dense rows stay so, over the columns they reach."""
+    size = matrix.shape[1]
+    if isinstance(block, Patches):
+        block = over_support(block, None)
+    if not isinstance(block, Dense):
+        return Sparse.from_scipy(block.to_sparse().to_scipy() @ matrix)
+    rows = matrix if block.columns is None else matrix[block.columns]
+    columns = np.flatnonzero(np.bincount(rows.indices, minlength=size))
+    reach = np.count_nonzero(block.values) * rows.nnz / max(1, block.width)
+    if SPARSE_COST * reach < block.count * len(columns):
+        return Sparse.from_scipy(block.to_sparse().to_scipy() @ matrix)
+    reserve(block.count * len(columns))
+    return Dense((rows.T.tocsr()[columns] @ block.values.T).T, columns, size)
 
 
 class Shared(Block):

@@ -82,4 +82,4 @@ class Analyzers:
 
     def _fold(self, sides: tuple[LeftSide, ...]) -> Folded:
         network = with_outputs(self.network, as_rows(sides))
-        return Folded(network, Analyzer(self.certifier, network))
+        return Folded(network, Analyzer(self.certifier, network, outputs_only=True))

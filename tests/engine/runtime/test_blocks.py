@@ -39,7 +39,7 @@ def some_columns(rng, size):
 @pytest.mark.parametrize("seed", range(40))
 def test_pulling_back_through_convolutions(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(tiles, "TILE_NEURONS", rng.choice([4, 20]))
+    monkeypatch.setattr(tiles, "CALL_COST", rng.choice([0, 50, 5000]))
     monkeypatch.setattr(weights, "PATCH_SHARE", rng.choice([0, 99]))
     first = convolution(rng, (2, int(rng.choice([1, 9])), 8))
     second = convolution(rng, first.output_shape)
