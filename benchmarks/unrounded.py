@@ -12,9 +12,12 @@ from unittest.mock import patch
 
 import numpy as np
 
-from flowcert_engine.runtime import blocks, forms, numbers, space, steps, substitutions
-from flowcert_engine.runtime.forms import Form
-from flowcert_engine.runtime.numbers import Number
+from flowcert_engine.runtime.blocks.kinds import kinds as blocks
+from flowcert_engine.runtime.executors import substitution as substitutions
+from flowcert_engine.runtime.rules import steps
+from flowcert_engine.runtime.values import forms, numbers, space
+from flowcert_engine.runtime.values.forms import Form
+from flowcert_engine.runtime.values.numbers import Number
 
 
 def plain(operation: Callable[[Any, Any], Any]) -> Callable[[Number, Number], Number]:

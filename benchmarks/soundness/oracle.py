@@ -18,8 +18,8 @@ from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.graph import Affine, Elementwise, Input, Layer, Network, Pool, Term
 from flowcert_engine.network.maps import Dense
 from flowcert_engine.runtime.analyzer import Analyzer
-from flowcert_engine.runtime.constraints import Relaxation
-from flowcert_engine.runtime.forms import Accumulator
+from flowcert_engine.runtime.values.constraints import Relaxation
+from flowcert_engine.runtime.values.forms import Accumulator
 from flowcert_language.errors import ProgramError
 
 DIGITS, SLOPE = 80, Fraction(1, 8)

@@ -83,11 +83,11 @@ def margin(x: Floats, radius: Floats) -> Floats:
     return (radius + room) * SAFETY
 
 
-# Sums of this many products of short numbers fit in 53 bits, with a bit to spare for halving.
-SHORT_TERMS = 2**10
+# Sums of this many products of dyadic numbers fit in 53 bits, with a bit to spare for halving.
+DYADIC_TERMS = 2**10
 
 
-def is_short(x: Floats) -> Mask:
+def is_dyadic(x: Floats) -> Mask:
     """Multiples of 2^-12 below 2^8, such as a textbook's. Arithmetic on them does not round."""
     scaled = x * 2.0**12
     short: Mask = (scaled == np.rint(scaled)) & (np.abs(x) < 2.0**8)

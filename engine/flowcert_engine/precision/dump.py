@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from flowcert_engine.precision.snapshot import Snapshot
-from flowcert_engine.runtime.numbers import Number, Truth
+from flowcert_engine.runtime.values.numbers import Number, Truth
 from flowcert_language.types import Scalar
 
 VERSION = 1

@@ -15,7 +15,7 @@ from flowcert_engine.precision.snapshot import Snapshot
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.property import Property
 from flowcert_engine.runtime.analyzer import Analyzer
-from flowcert_engine.runtime.frames import Unbounded
+from flowcert_engine.runtime.rules.frames import Unbounded
 from flowcert_engine.search.goal import is_empty
 from flowcert_engine.search.optimising import optimised_pass
 from flowcert_language.errors import InputError

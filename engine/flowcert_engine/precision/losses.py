@@ -26,7 +26,7 @@ from flowcert_engine.precision import slack
 from flowcert_engine.precision.reach import batch_rows, inner_ranges, selecting, up_to
 from flowcert_engine.precision.snapshot import Snapshot
 from flowcert_engine.runtime.analyzer import Analyzer
-from flowcert_engine.runtime.frames import Unbounded
+from flowcert_engine.runtime.rules.frames import Unbounded
 
 POINTS = 8
 # A relaxation's height grows about as the square of a range's width. A rule whose height falls much

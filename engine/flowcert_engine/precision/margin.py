@@ -15,7 +15,7 @@ from flowcert_engine.precision.results import Losses, NeuronLoss, RuleLoss
 from flowcert_engine.precision.snapshot import Snapshot
 from flowcert_engine.properties.property import Property
 from flowcert_engine.runtime.analyzer import Analyzer
-from flowcert_engine.runtime.frames import Unbounded
+from flowcert_engine.runtime.rules.frames import Unbounded
 from flowcert_engine.search.bounding import batch_size
 from flowcert_engine.search.goal import Goal, as_rows, goals_of
 from flowcert_engine.search.wording import describe_case

@@ -14,9 +14,9 @@ from flowcert_engine.precision.margin import Nearest
 from flowcert_engine.precision.reach import reached, up_to
 from flowcert_engine.precision.results import Line, NeuronState, NeuronView
 from flowcert_engine.precision.snapshot import Linear, Snapshot
-from flowcert_engine.runtime.executors.pair import Executors
-from flowcert_engine.runtime.numbers import Number, Truth
 from flowcert_engine.runtime.planner import has_plans
+from flowcert_engine.runtime.plans import Executors
+from flowcert_engine.runtime.values.numbers import Number, Truth
 from flowcert_engine.search.neurons.objectives import NO_CONDITIONS, of_neurons
 from flowcert_engine.search.neurons.solver import ROOT, Solver
 from flowcert_language.errors import InputError

@@ -12,8 +12,8 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.plan.plan import Range, Ranges
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.bounds import Known
-from flowcert_engine.runtime.forms import Form
-from flowcert_engine.runtime.values import as_form
+from flowcert_engine.runtime.values.forms import Form
+from flowcert_engine.runtime.values.kinds import as_form
 from flowcert_language.program import FieldOf
 
 # A matrix with more than this share of its entries is multiplied as a dense one.

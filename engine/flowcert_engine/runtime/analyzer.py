@@ -9,13 +9,13 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.graph import Affine, Network
 from flowcert_engine.network.rewrite import rewrite
-from flowcert_engine.numerics.rounding import SHORT_TERMS, is_short
+from flowcert_engine.numerics.rounding import DYADIC_TERMS, is_dyadic
 from flowcert_engine.runtime.bounds import Bounds, Known, LayerBounds
-from flowcert_engine.runtime.frames import Run, Unbounded
-from flowcert_engine.runtime.operations import OPERATIONS
 from flowcert_engine.runtime.passes import Pass, Task
-from flowcert_engine.runtime.space import Grids, Space
-from flowcert_engine.runtime.steps import AffineStep, backward_steps, forward_steps
+from flowcert_engine.runtime.rules.frames import Run, Unbounded
+from flowcert_engine.runtime.rules.operations import OPERATIONS
+from flowcert_engine.runtime.rules.steps import AffineStep, backward_steps, forward_steps
+from flowcert_engine.runtime.values.space import Grids, Space
 from flowcert_language.errors import ProgramError
 from flowcert_language.program import Direction, Rule
 
@@ -58,8 +58,8 @@ class Analyzer:
         self._neurons = sum(layer.size for layer in self.network.layers)
         self._grids = Grids(1)
         self._lasting: dict[object, object] = {}
-        self._short = self._neurons <= SHORT_TERMS and all(
-            is_short(term.weights.values).all()
+        self._dyadic = self._neurons <= DYADIC_TERMS and all(
+            is_dyadic(term.weights.values).all()
             for layer in self.network.layers
             if isinstance(layer, Affine)
             for term in layer.terms
@@ -148,7 +148,7 @@ class Analyzer:
         compiled, grids = self.certifier.compiled, self._grids
         if grids.boxes != len(boxes):
             grids = self._grids = Grids(len(boxes))
-        space = Space(self.network, grids, self._short, floored=compiled.headroom is not None)
+        space = Space(self.network, grids, self._dyadic, floored=compiled.headroom is not None)
         with np.errstate(all="ignore"):
             run = Run(space, OPERATIONS, deadline, compiled.start, self._lasting)
             one = Pass(compiled, run, known)

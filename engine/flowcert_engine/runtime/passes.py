@@ -13,13 +13,14 @@ from flowcert_engine.arrays import Floats, Mask
 from flowcert_engine.compiler.compiled import Compiled, CompiledRule
 from flowcert_engine.compiler.ir import Node
 from flowcert_engine.network.graph import Elementwise
-from flowcert_engine.runtime import extremes, storing
+from flowcert_engine.runtime import storing
 from flowcert_engine.runtime.bounds import Bounds, Known, LayerBounds
-from flowcert_engine.runtime.frames import Frame, Run, Unbounded
-from flowcert_engine.runtime.mapping import chunks
-from flowcert_engine.runtime.numbers import ZERO, Number, all_finite, anywhere, decided
-from flowcert_engine.runtime.steps import InputStep, LayerStep
-from flowcert_engine.runtime.values import Value, merge_present
+from flowcert_engine.runtime.rules import extremes
+from flowcert_engine.runtime.rules.frames import Frame, Run, Unbounded
+from flowcert_engine.runtime.rules.mapping import chunks
+from flowcert_engine.runtime.rules.steps import InputStep, LayerStep
+from flowcert_engine.runtime.values.kinds import Value, merge_present
+from flowcert_engine.runtime.values.numbers import ZERO, Number, all_finite, anywhere, decided
 from flowcert_language.soundness.role_types import Move, Side
 from flowcert_language.types import Scalar
 

@@ -14,7 +14,7 @@ from flowcert_engine.plan.lines import Lines, envelope, joined
 from flowcert_engine.plan.plan import Envelopes, Plan, Range, Ranges, Relaxation
 from flowcert_engine.plan.subproblems import Batch, Narrowed, Splits
 from flowcert_engine.runtime.analyzer import Analyzer
-from flowcert_engine.runtime.frames import Unbounded
+from flowcert_engine.runtime.rules.frames import Unbounded
 from flowcert_engine.runtime.sampling import Sampler
 
 KNOTS = 13

@@ -19,15 +19,15 @@ from flowcert_engine.network.local import Local, local
 from flowcert_engine.numerics.rounding import TINY, add_down, add_up, gamma
 from flowcert_engine.plan.lines import Lines
 from flowcert_engine.plan.plan import Range
-from flowcert_engine.runtime.blocks import Diagonal
+from flowcert_engine.runtime.blocks.kinds import Diagonal
 from flowcert_engine.runtime.bounds import Known
-from flowcert_engine.runtime.forms import Form
-from flowcert_engine.runtime.frames import Run
-from flowcert_engine.runtime.operations import OPERATIONS
 from flowcert_engine.runtime.passes import Pass, Task
-from flowcert_engine.runtime.space import Grids, Space
-from flowcert_engine.runtime.steps import forward_step
-from flowcert_engine.runtime.values import as_form
+from flowcert_engine.runtime.rules.frames import Run
+from flowcert_engine.runtime.rules.operations import OPERATIONS
+from flowcert_engine.runtime.rules.steps import forward_step
+from flowcert_engine.runtime.values.forms import Form
+from flowcert_engine.runtime.values.kinds import as_form
+from flowcert_engine.runtime.values.space import Grids, Space
 
 # Parameters that move together take so many values. Several also take so many that differ.
 TOGETHER = 17

@@ -8,12 +8,12 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Mask
 from flowcert_engine.compiler.gains import Headroom
 from flowcert_engine.numerics.rounding import SAFETY, gamma
-from flowcert_engine.runtime import forms
-from flowcert_engine.runtime.blocks import Diagonal, Lookup
-from flowcert_engine.runtime.forms import Form, term_sizes, widened
-from flowcert_engine.runtime.frames import Frame
-from flowcert_engine.runtime.numbers import ZERO, Number, all_finite
-from flowcert_engine.runtime.values import Value, Variables, as_constraints, as_form
+from flowcert_engine.runtime.blocks.kinds import Diagonal, Lookup
+from flowcert_engine.runtime.rules.frames import Frame
+from flowcert_engine.runtime.values import forms
+from flowcert_engine.runtime.values.forms import Form, term_sizes, widened
+from flowcert_engine.runtime.values.kinds import Value, Variables, as_constraints, as_form
+from flowcert_engine.runtime.values.numbers import ZERO, Number, all_finite
 from flowcert_language.soundness.role_types import FieldRole, Move
 from flowcert_language.types import Scalar
 

@@ -11,8 +11,8 @@ from flowcert_engine.network.fold import with_outputs
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.rewrite import rewrite
 from flowcert_engine.runtime.analyzer import Analyzer
-from flowcert_engine.runtime.executors.pair import Executors
 from flowcert_engine.runtime.planner import has_plans
+from flowcert_engine.runtime.plans import Executors
 from flowcert_engine.search.goal import Goal, LeftSide, as_rows
 from flowcert_engine.search.stability import CHOICES, chooses
 from flowcert_language.errors import InputError

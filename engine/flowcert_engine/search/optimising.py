@@ -6,9 +6,9 @@ from flowcert_engine.arrays import Floats
 from flowcert_engine.plan.plan import Ranges
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.bounds import Bounds, Known
-from flowcert_engine.runtime.executors.pair import Executors
-from flowcert_engine.runtime.frames import Unbounded
 from flowcert_engine.runtime.planner import has_plans
+from flowcert_engine.runtime.plans import Executors
+from flowcert_engine.runtime.rules.frames import Unbounded
 from flowcert_engine.search.bounding import watched
 from flowcert_engine.search.neurons.narrowing import narrow, narrowable, wanted, with_bounds
 from flowcert_engine.search.neurons.objectives import NO_CONDITIONS

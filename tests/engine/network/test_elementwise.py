@@ -19,7 +19,7 @@ from flowcert_engine.network.load import load_network
 from flowcert_engine.network.path import curved_layer
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.runtime.analyzer import Analyzer
-from flowcert_engine.runtime.space import Grids, Space
+from flowcert_engine.runtime.values.space import Grids, Space
 from flowcert_language.errors import InputError, ProgramError
 from tests.engine.network.agreement import agrees, model_of, outline
 from tests.engine.runtime.oracle import certifier
@@ -248,7 +248,7 @@ def test_a_piecewise_linear_chain_needs_no_rule_of_its_own():
 def test_no_function_is_taken_to_be_small_or_rational():
     layers = Input("x", 1), Elementwise("e", "Elementwise", (0,), 1, formula=call("exp", X))
     network = Network(layers, (1,))
-    space = Space(network, Grids(1), short=False, floored=False)
+    space = Space(network, Grids(1), dyadic=False, floored=False)
     space.set_magnitude(0, np.array([3.0]))
     assert np.exp(3) <= space.estimate(layers[1])[0] < 21
     with pytest.raises(Irrational):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from flowcert_engine.runtime import conditions, mapping, passes, traversal
+from flowcert_engine.runtime import passes
+from flowcert_engine.runtime.rules import conditions, mapping, traversal
 from flowcert_language.library import bundled_names
 from tests.engine.networks import conv_network, dense_network, product_network, residual_network
 from tests.engine.runtime.certifiers import ONE_SIDED, SOUND, THERE_AND_BACK

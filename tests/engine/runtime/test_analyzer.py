@@ -9,9 +9,10 @@ import pytest
 
 from flowcert_engine.network.evaluate import layer_values
 from flowcert_engine.runtime import analyzer as analyzer_module
-from flowcert_engine.runtime import blocks, substitutions
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.runtime.blocks.kinds import kinds as blocks
 from flowcert_engine.runtime.bounds import Known
+from flowcert_engine.runtime.executors import substitution as substitutions
 from flowcert_language.errors import ProgramError
 from tests.engine.networks import conv_network, dense_network, network_of
 from tests.engine.runtime.certifiers import PROGRAMMED, SOUND, interval, poly

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from flowcert_engine.network import maps
-from flowcert_engine.runtime import tiles, weights
-from flowcert_engine.runtime.blocks import Dense, Diagonal, Lookup
-from flowcert_engine.runtime.products import add_blocks, merge_blocks, multiply_blocks
-from flowcert_engine.runtime.weights import Masked, Shared, Weights
+from flowcert_engine.runtime.blocks import tiles, weights
+from flowcert_engine.runtime.blocks.kinds import Dense, Diagonal, Lookup
+from flowcert_engine.runtime.blocks.products import add_blocks, merge_blocks, multiply_blocks
+from flowcert_engine.runtime.blocks.weights import Masked, Shared, Weights
 
 
 def matrix(block):

@@ -6,8 +6,8 @@ import pytest
 from flowcert_engine.network.graph import Affine, Input, Network
 from flowcert_engine.network.maps import Convolution, Sparse
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.runtime.blocks.patches import Patches
 from flowcert_engine.runtime.bounds import Known
-from flowcert_engine.runtime.patches import Patches
 from tests.engine.networks import (
     add_activation,
     add_affine,

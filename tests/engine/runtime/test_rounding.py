@@ -11,11 +11,11 @@ from flowcert_engine.network.exact import exact_layer_values
 from flowcert_engine.network.graph import Affine, Elementwise, Input, Network, Term
 from flowcert_engine.network.maps import Dense
 from flowcert_engine.numerics import rounding
-from flowcert_engine.runtime import forms, numbers
 from flowcert_engine.runtime.analyzer import Analyzer
-from flowcert_engine.runtime.blocks import Diagonal
-from flowcert_engine.runtime.numbers import Number
-from flowcert_engine.runtime.space import Grids, Rows, Space
+from flowcert_engine.runtime.blocks.kinds import Diagonal
+from flowcert_engine.runtime.values import forms, numbers
+from flowcert_engine.runtime.values.numbers import Number
+from flowcert_engine.runtime.values.space import Grids, Rows, Space
 from flowcert_language.library import bundled_names
 from tests.engine.networks import conv_network, network_of, residual_network
 from tests.engine.runtime.certifiers import SOUND, interval
@@ -90,7 +90,7 @@ def test_weights_of_every_scale(name):
 
 
 def test_a_huge_coefficient_times_a_tiny_factor():
-    space = Space(network_of(([[1]], [0])), Grids(1), short=False, floored=False)
+    space = Space(network_of(([[1]], [0])), Grids(1), dyadic=False, floored=False)
     space.set_magnitude(0, np.ones(1))
     first, coefficient, factor = np.zeros(1, np.intp), 1e300 / 3, 1e-310
     form = forms.Form(numbers.ZERO, {0: Diagonal(np.array([coefficient]), first, 1)})
@@ -101,14 +101,14 @@ def test_a_huge_coefficient_times_a_tiny_factor():
 
 def test_a_zero_weight_on_an_infinite_magnitude_gives_no_nan():
     """Comparisons with a NaN fail, so it would pass for a small magnitude."""
-    space = Space(network_of(([[0, 2]], [0])), Grids(1), short=False, floored=False)
+    space = Space(network_of(([[0, 2]], [0])), Grids(1), dyadic=False, floored=False)
     space.set_magnitude(0, np.array([np.inf, 1]))
     with np.errstate(all="ignore"):
         assert space.magnitude(1).flat[0] >= 2
 
 
 def test_underflow_is_covered_beside_an_infinite_magnitude():
-    space = Space(network_of(([[1, 1]], [0])), Grids(1), short=False, floored=False)
+    space = Space(network_of(([[1, 1]], [0])), Grids(1), dyadic=False, floored=False)
     space.set_magnitude(0, np.array([np.inf, 1e300]))
     # A coefficient of this size rounds to zero, and its term is then lost.
     assert Fraction(1, 2**1076) * Fraction(1e300) <= float(space.underflow) < np.inf

@@ -16,14 +16,14 @@ from flowcert_engine.numerics.rounding import gamma
 from flowcert_engine.plan.lines import Lines, position
 from flowcert_engine.plan.plan import Plan, Relaxation
 from flowcert_engine.plan.subproblems import Batch, Objectives
-from flowcert_engine.runtime import forms
-from flowcert_engine.runtime.blocks import Block, Dense, Diagonal, Explicit
-from flowcert_engine.runtime.forms import Accumulator, Form
-from flowcert_engine.runtime.numbers import ZERO, Number
-from flowcert_engine.runtime.space import Grids, Rows, Space
-from flowcert_engine.runtime.steps import AffineStep
-from flowcert_engine.runtime.substitutions import Substitution
-from flowcert_engine.runtime.tables import tabulated
+from flowcert_engine.runtime.blocks.kinds import Block, Dense, Diagonal, Explicit
+from flowcert_engine.runtime.executors.substitution import Substitution
+from flowcert_engine.runtime.rules.steps import AffineStep
+from flowcert_engine.runtime.values import forms
+from flowcert_engine.runtime.values.forms import Accumulator, Form
+from flowcert_engine.runtime.values.numbers import ZERO, Number
+from flowcert_engine.runtime.values.space import Grids, Rows, Space
+from flowcert_engine.runtime.values.tables import tabulated
 
 # Weighing two knots rounds three times, on numbers up to twice their size. Then come a product and
 # a sum with the multipliers.
@@ -35,7 +35,7 @@ class Rigorous:
 
     def __init__(self, plan: Plan, affine: Callable[[int], AffineStep]) -> None:
         self._plan, self._affine = plan, affine
-        self._space = Space(plan.network, Grids(1), short=False, floored=False)
+        self._space = Space(plan.network, Grids(1), dyadic=False, floored=False)
         for layer, (lower, upper) in plan.ranges.items():
             self._space.set_magnitude(layer, np.maximum(-lower, upper))
         layers = enumerate(plan.network.layers)

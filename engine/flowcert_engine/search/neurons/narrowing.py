@@ -14,7 +14,7 @@ from flowcert_engine.network.graph import Affine, Input, Network
 from flowcert_engine.network.local import operands_of
 from flowcert_engine.plan.plan import Range, Ranges
 from flowcert_engine.plan.subproblems import Subproblem
-from flowcert_engine.runtime.executors.pair import Executors
+from flowcert_engine.runtime.plans import Executors
 from flowcert_engine.search.neurons.objectives import Conditions, of_neurons
 from flowcert_engine.search.neurons.solver import ROOT, Solver
 from flowcert_engine.search.stability import kinks_of, unstable

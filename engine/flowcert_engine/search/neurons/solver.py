@@ -10,7 +10,7 @@ from flowcert_engine.arrays import Floats
 from flowcert_engine.plan.plan import Plan
 from flowcert_engine.plan.subproblems import SPLIT, Batch, Objectives, Subproblem
 from flowcert_engine.runtime.executors.fast import Descent
-from flowcert_engine.runtime.executors.pair import Executors
+from flowcert_engine.runtime.plans import Executors
 from flowcert_engine.search.neurons.ascent import Schedule, ascend
 from flowcert_engine.search.neurons.branching import Brancher
 

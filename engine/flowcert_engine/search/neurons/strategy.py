@@ -12,7 +12,7 @@ from flowcert_engine.arrays import Indices
 from flowcert_engine.network.graph import Network
 from flowcert_engine.plan.plan import Range, Ranges
 from flowcert_engine.plan.subproblems import Subproblem
-from flowcert_engine.runtime.frames import Unbounded
+from flowcert_engine.runtime.rules.frames import Unbounded
 from flowcert_engine.search import jobs
 from flowcert_engine.search.bounding import bound, ranges_of
 from flowcert_engine.search.boxes import Boxes

@@ -11,7 +11,7 @@ import numpy as np
 from flowcert_engine.arrays import Indices
 from flowcert_engine.plan.plan import Ranges
 from flowcert_engine.plan.subproblems import Subproblem
-from flowcert_engine.runtime.executors.pair import Executors
+from flowcert_engine.runtime.plans import Executors
 from flowcert_engine.search.attack import unsafe_among
 from flowcert_engine.search.boxes import Boxes
 from flowcert_engine.search.goal import Goal

@@ -9,10 +9,10 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats
 from flowcert_engine.compiler.ir import ARITHMETIC, COMPARISONS, Lambda, Node, Op, free_in
-from flowcert_engine.runtime import numbers
-from flowcert_engine.runtime.frames import Frame
-from flowcert_engine.runtime.numbers import Number, Truth
-from flowcert_engine.runtime.values import Items, Value
+from flowcert_engine.runtime.rules.frames import Frame
+from flowcert_engine.runtime.values import numbers
+from flowcert_engine.runtime.values.kinds import Items, Value
+from flowcert_engine.runtime.values.numbers import Number, Truth
 
 _PLAIN: Mapping[Op, Callable[..., Any]] = MappingProxyType(
     {

@@ -11,14 +11,21 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.compiler.ir import Node
-from flowcert_engine.runtime.blocks import Block, Dense, Sparse
-from flowcert_engine.runtime.forms import Accumulator, Form
-from flowcert_engine.runtime.frames import Frame, Unbounded
-from flowcert_engine.runtime.mapping import map_terms, term_arguments
-from flowcert_engine.runtime.numbers import Number, all_finite
-from flowcert_engine.runtime.products import add_blocks
-from flowcert_engine.runtime.routes import STOPPED, Replacement, Route, Stage, plain, route_of
-from flowcert_engine.runtime.values import Value, merge, merge_present
+from flowcert_engine.runtime.blocks.kinds import Block, Dense, Sparse
+from flowcert_engine.runtime.blocks.products import add_blocks
+from flowcert_engine.runtime.rules.frames import Frame, Unbounded
+from flowcert_engine.runtime.rules.mapping import map_terms, term_arguments
+from flowcert_engine.runtime.rules.schedules import (
+    STOPPED,
+    Replacement,
+    Route,
+    Stage,
+    plain,
+    route_of,
+)
+from flowcert_engine.runtime.values.forms import Accumulator, Form
+from flowcert_engine.runtime.values.kinds import Value, merge, merge_present
+from flowcert_engine.runtime.values.numbers import Number, all_finite
 from flowcert_language.limits import MAX_REPLACEMENTS
 
 # Rows go in chunks of about this many entries, to stay in cache, though no fewer rows than keep a

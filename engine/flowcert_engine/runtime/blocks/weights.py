@@ -8,7 +8,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network import maps
-from flowcert_engine.runtime.blocks import (
+from flowcert_engine.runtime.blocks.kinds import (
     DROPPED_SHARE,
     SPARSE_COST,
     Block,
@@ -20,8 +20,8 @@ from flowcert_engine.runtime.blocks import (
     offsets,
     reserve,
 )
-from flowcert_engine.runtime.patches import Kernel, Patches
-from flowcert_engine.runtime.tiles import Tiling
+from flowcert_engine.runtime.blocks.patches import Kernel, Patches
+from flowcert_engine.runtime.blocks.tiles import Tiling
 
 # Patches with more entries than this share of a whole row are slower than whole rows.
 PATCH_SHARE = 0.25

@@ -14,7 +14,7 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Network, Pool
 from flowcert_engine.numerics.intervals import Interval
 from flowcert_engine.numerics.rounding import LEAST_MARGIN, NEGLIGIBLE, SAFETY, TINY, constant
-from flowcert_engine.runtime.blocks import DROPPED_SHARE, Diagonal, Lookup, reserve
+from flowcert_engine.runtime.blocks.kinds import DROPPED_SHARE, Diagonal, Lookup, reserve
 
 # In a map, an error grows by the ratio of a neuron's replacement to its magnitude. Where that can
 # be large, no neuron counts as less than this share of its layer, or of one if that is all zeros.
@@ -48,14 +48,14 @@ class Grids(dict[int, Grid]):
 
 
 class Space:
-    """`short` tells that the weights are short numbers, so that looking for exact results pays.
+    """`dyadic` tells that the weights are dyadic numbers, so that looking for exact results pays.
 
     `underflow` bounds the value that a form loses if all its coefficients underflow, and
     `least_margin` is at least that.
     """
 
-    def __init__(self, network: Network, grids: Grids, short: bool, floored: bool) -> None:
-        self.network, self.boxes, self.short = network, grids.boxes, short
+    def __init__(self, network: Network, grids: Grids, dyadic: bool, floored: bool) -> None:
+        self.network, self.boxes, self.dyadic = network, grids.boxes, dyadic
         self.sizes = {source: layer.size for source, layer in enumerate(network.layers)}
         self.underflow, self._largest = _TINY, 1.0
         self.least_margin = _LEAST_MARGIN

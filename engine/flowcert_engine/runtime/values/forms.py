@@ -11,12 +11,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
-from flowcert_engine.numerics.rounding import SAFETY, SHORT_TERMS, UNDERFLOW, UNIT, gamma, is_short
-from flowcert_engine.runtime import numbers
-from flowcert_engine.runtime.blocks import Block, Explicit
-from flowcert_engine.runtime.numbers import ONE, ZERO, Number
-from flowcert_engine.runtime.products import add_blocks, same, sum_rows
-from flowcert_engine.runtime.space import Rows
+from flowcert_engine.numerics.rounding import (
+    DYADIC_TERMS,
+    SAFETY,
+    UNDERFLOW,
+    UNIT,
+    gamma,
+    is_dyadic,
+)
+from flowcert_engine.runtime.blocks.kinds import Block, Explicit
+from flowcert_engine.runtime.blocks.products import add_blocks, same, sum_rows
+from flowcert_engine.runtime.values import numbers
+from flowcert_engine.runtime.values.numbers import ONE, ZERO, Number
+from flowcert_engine.runtime.values.space import Rows
 
 
 @dataclass(slots=True, eq=False)
@@ -28,15 +35,15 @@ class Form:
         blocks = {source: block.take(rows) for source, block in self.blocks.items()}
         return Form(self.constant.take(rows), blocks)
 
-    def is_short(self) -> Mask:
-        short = self.constant.is_short()
+    def is_dyadic(self) -> Mask:
+        dyadic = self.constant.is_dyadic()
         for block in self.blocks.values():
-            short = short & has_short_rows(block.explicit())
-        return short
+            dyadic = dyadic & has_dyadic_rows(block.explicit())
+        return dyadic
 
 
-def has_short_rows(block: Explicit) -> Mask:
-    return ~block.row_any(~is_short(block.values))
+def has_dyadic_rows(block: Explicit) -> Mask:
+    return ~block.row_any(~is_dyadic(block.values))
 
 
 def is_zero(number: Number) -> bool:
@@ -58,10 +65,10 @@ def widened(number: Number, error: Floats) -> Number:
 
 
 def _unrounded(result: Form, a: Form, b: Form, at: Rows) -> Form:
-    if not at.space.short or result.constant.radius is None:
+    if not at.space.dyadic or result.constant.radius is None:
         return result
     constant = result.constant.spread(len(at.box))
-    radius = np.where(a.is_short() & b.is_short(), 0.0, constant.error())
+    radius = np.where(a.is_dyadic() & b.is_dyadic(), 0.0, constant.error())
     return Form(Number(constant.value, radius), result.blocks)
 
 
@@ -78,7 +85,7 @@ def add(a: Form, b: Form, at: Rows) -> Form:
         constant = a.constant
     else:
         constant = numbers.add(a.constant, b.constant)
-    if not b.blocks and not at.space.short:
+    if not b.blocks and not at.space.dyadic:
         return Form(constant, a.blocks)
     sums = {s: add_blocks(block, b.blocks[s]) for s, block in a.blocks.items() if s in b.blocks}
     if sums:
@@ -100,16 +107,16 @@ def scale(form: Form, factor: Number, at: Rows) -> Form:
     constant = Number(value * factor.value).spread(len(error))
     blocks = {s: block.explicit().scaled(factor.value) for s, block in form.blocks.items()}
     scaled = Form(Number(constant.value, error), blocks)
-    return _unrounded(scaled, form, Form(factor, {}), at) if at.space.short else scaled
+    return _unrounded(scaled, form, Form(factor, {}), at) if at.space.dyadic else scaled
 
 
 def divide(form: Form, divisor: Number, at: Rows) -> Form:
     if not form.blocks:
         constant = numbers.divide(form.constant, divisor)
-        short = at.space.short
-        return Form(numbers.unrounded(constant, form.constant, divisor) if short else constant, {})
+        dyadic = at.space.dyadic
+        return Form(numbers.unrounded(constant, form.constant, divisor) if dyadic else constant, {})
     inverse = numbers.divide(ONE, divisor)
-    return scale(form, numbers.unrounded(inverse, ONE, divisor) if at.space.short else inverse, at)
+    return scale(form, numbers.unrounded(inverse, ONE, divisor) if at.space.dyadic else inverse, at)
 
 
 def join(a: Form, b: Form, at: Rows) -> Form:
@@ -152,9 +159,9 @@ def sum_runs(form: Form, starts: Indices, at: Rows) -> Form:
     error = gamma(1) * np.maximum(lengths - 1, 0) * total(sizes(form, at))
     if form.blocks:
         error += at.space.underflow * (lengths > 1)
-    if at.space.short:
-        rough = total(np.broadcast_to(~form.is_short(), owner.shape).astype(float))
-        error[(rough == 0) & (lengths <= SHORT_TERMS)] = 0
+    if at.space.dyadic:
+        rough = total(np.broadcast_to(~form.is_dyadic(), owner.shape).astype(float))
+        error[(rough == 0) & (lengths <= DYADIC_TERMS)] = 0
     blocks = {source: sum_rows(block, starts) for source, block in form.blocks.items()}
     return Form(Number(total(constant.value), error + total(constant.error())), blocks)
 
@@ -191,8 +198,8 @@ class Accumulator:
             held, at = self.blocks[source], self.at
             total = add_blocks(held, block, wanted)
             error = UNIT * term_sizes({source: total}, at) + at.space.underflow
-            if at.space.short:
-                error[has_short_rows(held.explicit()) & has_short_rows(block.explicit())] = 0
+            if at.space.dyadic:
+                error[has_dyadic_rows(held.explicit()) & has_dyadic_rows(block.explicit())] = 0
             self.errors.append(error)
             block = total
         self.blocks[source] = block
@@ -223,7 +230,7 @@ class Accumulator:
             return Form(Number(np.zeros(len(self.at.box)), radius), self.blocks)
         constants = np.array(self.constants)
         error = gamma(count - 1) * np.add.reduce(np.abs(constants))
-        if self.at.space.short and count <= SHORT_TERMS:
-            error[is_short(constants).all(axis=0)] = 0
+        if self.at.space.dyadic and count <= DYADIC_TERMS:
+            error[is_dyadic(constants).all(axis=0)] = 0
         radius = error if radius is None else radius + error
         return Form(Number(np.add.reduce(constants), radius), self.blocks)

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from flowcert_engine.compiler.ir import Node, Op
-from flowcert_engine.runtime import forms, numbers
-from flowcert_engine.runtime.blocks import offsets, runs
-from flowcert_engine.runtime.constraints import Relaxation, linear_rows
-from flowcert_engine.runtime.frames import Frame, Unbounded
-from flowcert_engine.runtime.numbers import ZERO, Number, Truth
-from flowcert_engine.runtime.space import Rows
-from flowcert_engine.runtime.values import (
+from flowcert_engine.runtime.blocks.kinds import offsets, runs
+from flowcert_engine.runtime.rules.frames import Frame, Unbounded
+from flowcert_engine.runtime.values import forms, numbers
+from flowcert_engine.runtime.values.constraints import Relaxation, linear_rows
+from flowcert_engine.runtime.values.kinds import (
     Items,
     Value,
     as_constraints,
@@ -21,6 +19,8 @@ from flowcert_engine.runtime.values import (
     merge_present,
     simplest,
 )
+from flowcert_engine.runtime.values.numbers import ZERO, Number, Truth
+from flowcert_engine.runtime.values.space import Rows
 
 
 def literal(frame: Frame, node: Node) -> Value:

@@ -15,7 +15,7 @@ from flowcert_engine.compiler.ir import COMPARISONS
 from flowcert_engine.numerics import radii
 from flowcert_engine.numerics.elementary import ELEMENTARY
 from flowcert_engine.numerics.intervals import FUNCTION_ERROR
-from flowcert_engine.numerics.rounding import SAFETY, UNDERFLOW, UNIT, constant, is_short, margin
+from flowcert_engine.numerics.rounding import SAFETY, UNDERFLOW, UNIT, constant, is_dyadic, margin
 from flowcert_language.soundness.role_types import Move
 
 
@@ -63,9 +63,9 @@ class Number:
         zero: Mask = (self.value == 0) & (self.error() == 0)
         return zero
 
-    def is_short(self) -> Mask:
-        short: Mask = is_short(self.value) & (self.error() == 0)
-        return short
+    def is_dyadic(self) -> Mask:
+        dyadic: Mask = is_dyadic(self.value) & (self.error() == 0)
+        return dyadic
 
 
 ZERO, ONE = Number(constant(0.0)), Number(constant(1.0))
@@ -172,7 +172,7 @@ def unrounded(result: Number, a: Number, b: Number) -> Number:
     """The sum, product or quotient of a and b, without a radius where it is plainly exact."""
     return Number(
         result.value,
-        np.where(a.is_short() & b.is_short() & is_short(result.value), 0.0, result.error()),
+        np.where(a.is_dyadic() & b.is_dyadic() & is_dyadic(result.value), 0.0, result.error()),
     )
 
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from flowcert_engine.arrays import Indices, Mask
 from flowcert_engine.compiler.ir import ARITHMETIC, COMPARISONS, Node, Op
-from flowcert_engine.runtime import constraints, forms, numbers
-from flowcert_engine.runtime.frames import Frame
-from flowcert_engine.runtime.numbers import Number, Truth, anywhere, everywhere
-from flowcert_engine.runtime.values import Value, as_constraints, blend, join, merge
+from flowcert_engine.runtime.rules.frames import Frame
+from flowcert_engine.runtime.values import constraints, forms, numbers
+from flowcert_engine.runtime.values.kinds import Value, as_constraints, blend, join, merge
+from flowcert_engine.runtime.values.numbers import Number, Truth, anywhere, everywhere
 from flowcert_language.errors import ProgramError
 
 # On up to this many rows, a cheap branch takes less time for all of them than picking out its own.

@@ -8,7 +8,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network import maps
-from flowcert_engine.runtime.blocks import (
+from flowcert_engine.runtime.blocks.kinds import (
     Block,
     Dense,
     Diagonal,
@@ -17,8 +17,8 @@ from flowcert_engine.runtime.blocks import (
     places_among,
     reserve,
 )
-from flowcert_engine.runtime.patches import Patches
-from flowcert_engine.runtime.weights import Masked, Shared, sparse_product
+from flowcert_engine.runtime.blocks.patches import Patches
+from flowcert_engine.runtime.blocks.weights import Masked, Shared, sparse_product
 
 
 def same(a: Block, b: Block) -> bool:

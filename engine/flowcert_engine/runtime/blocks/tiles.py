@@ -13,8 +13,8 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network.layout import Image
-from flowcert_engine.runtime.blocks import Dense, offsets, places_among
-from flowcert_engine.runtime.patches import Kernel
+from flowcert_engine.runtime.blocks.kinds import Dense, offsets, places_among
+from flowcert_engine.runtime.blocks.patches import Kernel
 
 # For each row of a block, in multiplications: the calls for one tile, and copying one entry.
 CALL_COST, COPY_COST = 2000, 16

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flowcert_engine.arrays import Indices, Mask
-from flowcert_engine.runtime import constraints, forms, numbers
-from flowcert_engine.runtime.blocks import Block, Diagonal, offsets, runs
-from flowcert_engine.runtime.constraints import Constraints
-from flowcert_engine.runtime.forms import Form, is_zero
-from flowcert_engine.runtime.numbers import ZERO, Number, Truth
-from flowcert_engine.runtime.products import merge_blocks, scatter
-from flowcert_engine.runtime.space import Rows, Space
+from flowcert_engine.runtime.blocks.kinds import Block, Diagonal, offsets, runs
+from flowcert_engine.runtime.blocks.products import merge_blocks, scatter
+from flowcert_engine.runtime.values import constraints, forms, numbers
+from flowcert_engine.runtime.values.constraints import Constraints
+from flowcert_engine.runtime.values.forms import Form, is_zero
+from flowcert_engine.runtime.values.numbers import ZERO, Number, Truth
+from flowcert_engine.runtime.values.space import Rows, Space
 
 
 @dataclass(slots=True, eq=False)

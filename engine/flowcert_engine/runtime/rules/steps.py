@@ -11,14 +11,15 @@ from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Lay
 from flowcert_engine.network.layout import Image, as_convolution, cone_of_influence, images_of
 from flowcert_engine.network.maps import Convolution
 from flowcert_engine.numerics.rounding import SAFETY, gamma
-from flowcert_engine.runtime import forms, lists
-from flowcert_engine.runtime.blocks import DROPPED_SHARE, Block, Diagonal, Sparse, offsets
-from flowcert_engine.runtime.forms import Form
-from flowcert_engine.runtime.frames import Frame
-from flowcert_engine.runtime.numbers import ZERO, Number
-from flowcert_engine.runtime.space import Rows
-from flowcert_engine.runtime.values import Items, Value, Variables, as_form
-from flowcert_engine.runtime.weights import Shared, Weights
+from flowcert_engine.runtime.blocks.kinds import DROPPED_SHARE, Block, Diagonal, Sparse, offsets
+from flowcert_engine.runtime.blocks.weights import Shared, Weights
+from flowcert_engine.runtime.rules import lists
+from flowcert_engine.runtime.rules.frames import Frame
+from flowcert_engine.runtime.values import forms
+from flowcert_engine.runtime.values.forms import Form
+from flowcert_engine.runtime.values.kinds import Items, Value, Variables, as_form
+from flowcert_engine.runtime.values.numbers import ZERO, Number
+from flowcert_engine.runtime.values.space import Rows
 
 # A pool as a convolution joins every two channels, mostly by zeros, which pays up to this size.
 POOL_TAPS = 2**18

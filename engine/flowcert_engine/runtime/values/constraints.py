@@ -10,9 +10,9 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.numerics.lp import LinearProgram
 from flowcert_engine.numerics.rounding import add_down
-from flowcert_engine.runtime.blocks import Sparse, offsets
-from flowcert_engine.runtime.forms import Form
-from flowcert_engine.runtime.numbers import Truth
+from flowcert_engine.runtime.blocks.kinds import Sparse, offsets
+from flowcert_engine.runtime.values.forms import Form
+from flowcert_engine.runtime.values.numbers import Truth
 
 # A neuron is named by layer * LAYER + its place in the layer.
 LAYER = 2**32

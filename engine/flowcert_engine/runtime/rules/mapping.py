@@ -7,14 +7,14 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.compiler.ir import Lambda
 from flowcert_engine.numerics.rounding import UNDERFLOW
-from flowcert_engine.runtime import forms
-from flowcert_engine.runtime.blocks import Block, Sparse
-from flowcert_engine.runtime.forms import Accumulator, Form
-from flowcert_engine.runtime.frames import Frame
-from flowcert_engine.runtime.numbers import ZERO, Number
-from flowcert_engine.runtime.substitutions import substitution
-from flowcert_engine.runtime.tables import table_of
-from flowcert_engine.runtime.values import Value, Variables, as_form, merge, simplest
+from flowcert_engine.runtime.blocks.kinds import Block, Sparse
+from flowcert_engine.runtime.executors.substitution import substitution
+from flowcert_engine.runtime.rules.frames import Frame
+from flowcert_engine.runtime.values import forms
+from flowcert_engine.runtime.values.forms import Accumulator, Form
+from flowcert_engine.runtime.values.kinds import Value, Variables, as_form, merge, simplest
+from flowcert_engine.runtime.values.numbers import ZERO, Number
+from flowcert_engine.runtime.values.tables import table_of
 
 # How many terms are given rows of their own at a time. The result for each may be a whole row.
 TERMS_AT_ONCE = 2**13

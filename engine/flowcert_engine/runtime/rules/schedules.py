@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.compiler.ir import Lambda, Node, Traversal
-from flowcert_engine.runtime.frames import Frame
-from flowcert_engine.runtime.numbers import Number, Truth
-from flowcert_engine.runtime.substitutions import Substitution, substitution
-from flowcert_engine.runtime.tables import Table, composed, on_cells, table_of
-from flowcert_engine.runtime.values import Value
+from flowcert_engine.runtime.executors.substitution import Substitution, substitution
+from flowcert_engine.runtime.rules.frames import Frame
+from flowcert_engine.runtime.values.kinds import Value
+from flowcert_engine.runtime.values.numbers import Number, Truth
+from flowcert_engine.runtime.values.tables import Table, composed, on_cells, table_of
 from flowcert_language.errors import ProgramError
 from flowcert_language.soundness.role_types import Move
 
@@ -56,7 +56,7 @@ class Route:
         self.split, move = self.traversal.replace.split, self.traversal.move
         self.swapped = self.split is not None and self.split.swapped
         self.carries_error = move is Move.NONE
-        self.direction = 0 if frame.space.short else (move is Move.UP) - (move is Move.DOWN)
+        self.direction = 0 if frame.space.dyadic else (move is Move.UP) - (move is Move.DOWN)
         self.stages: dict[tuple[int, ...], Stage] = {}
         self._tables: dict[int, Table | None] = {}
         self._ranks: dict[int, float | None] = {}

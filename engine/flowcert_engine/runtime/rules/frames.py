@@ -16,10 +16,10 @@ from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.compiler.compiled import CompiledRule
 from flowcert_engine.compiler.ir import Lambda, Node, Op, free_in
 from flowcert_engine.network.layout import Image
-from flowcert_engine.runtime.forms import Form
-from flowcert_engine.runtime.numbers import Number, Truth
-from flowcert_engine.runtime.space import Rows, Space
-from flowcert_engine.runtime.values import Items, Value, Variables, as_form, merge
+from flowcert_engine.runtime.values.forms import Form
+from flowcert_engine.runtime.values.kinds import Items, Value, Variables, as_form, merge
+from flowcert_engine.runtime.values.numbers import Number, Truth
+from flowcert_engine.runtime.values.space import Rows, Space
 from flowcert_language.errors import ProgramError
 
 _REMADE = frozenset({Op.CONSTANT, Op.OPERAND, Op.STEP})

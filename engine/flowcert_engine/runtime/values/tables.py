@@ -11,14 +11,14 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.compiler.ir import Node, Op, SignSplit
-from flowcert_engine.runtime.blocks import Block, Diagonal, Explicit
-from flowcert_engine.runtime.forms import Form
-from flowcert_engine.runtime.frames import Frame
-from flowcert_engine.runtime.numbers import ZERO, anywhere, everywhere
-from flowcert_engine.runtime.products import same
-from flowcert_engine.runtime.space import Grid, Space
-from flowcert_engine.runtime.values import Value, Variables, as_form
-from flowcert_engine.runtime.weights import Masked, Shared, Weights
+from flowcert_engine.runtime.blocks.kinds import Block, Diagonal, Explicit
+from flowcert_engine.runtime.blocks.products import same
+from flowcert_engine.runtime.blocks.weights import Masked, Shared, Weights
+from flowcert_engine.runtime.rules.frames import Frame
+from flowcert_engine.runtime.values.forms import Form
+from flowcert_engine.runtime.values.kinds import Value, Variables, as_form
+from flowcert_engine.runtime.values.numbers import ZERO, anywhere, everywhere
+from flowcert_engine.runtime.values.space import Grid, Space
 from flowcert_language.errors import ProgramError
 
 
@@ -112,7 +112,7 @@ def tabulated(space: Space, source: int, first: Value, second: Value) -> Table:
     for target in {**positive.blocks, **negative.blocks}:
         parts[target] = _part(positive.blocks.get(target), negative.blocks.get(target), grid)
     used = _used(space, grid, constants.size if radius is None else constants.size + radius, parts)
-    rough = _rough(positive, negative) if space.short else None
+    rough = _rough(positive, negative) if space.dyadic else None
     return Table(space, source, constants, radius, parts, used, rough, {})
 
 
@@ -123,7 +123,7 @@ def _sides(positive: Floats, negative: Floats) -> Sides:
 
 
 def _rough(positive: Form, negative: Form) -> Floats:
-    return np.where(positive.is_short() & negative.is_short(), 0.0, 1.0)
+    return np.where(positive.is_dyadic() & negative.is_dyadic(), 0.0, 1.0)
 
 
 def _part(a: Block | None, b: Block | None, grid: Grid) -> Part:

@@ -8,7 +8,7 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network.layout import Image
 from flowcert_engine.network.maps import Convolution
-from flowcert_engine.runtime.blocks import (
+from flowcert_engine.runtime.blocks.kinds import (
     Dense,
     Diagonal,
     Explicit,

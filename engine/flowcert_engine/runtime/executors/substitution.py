@@ -17,14 +17,14 @@ from functools import cached_property, reduce
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
-from flowcert_engine.numerics.rounding import HALF, NEGLIGIBLE, SAFETY, SHORT_TERMS, gamma
-from flowcert_engine.runtime.blocks import Block, Dense, Explicit, Lookup
-from flowcert_engine.runtime.forms import Accumulator, has_short_rows, term_sizes
-from flowcert_engine.runtime.numbers import ZERO, all_finite, anywhere
-from flowcert_engine.runtime.products import multiply_blocks
-from flowcert_engine.runtime.space import Rows
-from flowcert_engine.runtime.tables import Pair, Part, Scaling, Sides, Table
-from flowcert_engine.runtime.weights import Shared, Weights
+from flowcert_engine.numerics.rounding import DYADIC_TERMS, HALF, NEGLIGIBLE, SAFETY, gamma
+from flowcert_engine.runtime.blocks.kinds import Block, Dense, Explicit, Lookup
+from flowcert_engine.runtime.blocks.products import multiply_blocks
+from flowcert_engine.runtime.blocks.weights import Shared, Weights
+from flowcert_engine.runtime.values.forms import Accumulator, has_dyadic_rows, term_sizes
+from flowcert_engine.runtime.values.numbers import ZERO, all_finite, anywhere
+from flowcert_engine.runtime.values.space import Rows
+from flowcert_engine.runtime.values.tables import Pair, Part, Scaling, Sides, Table
 
 # Two in composing tables, one in halving, one in adding the error, two in scaling, and room.
 OTHER_ROUNDINGS = 8
@@ -182,8 +182,8 @@ class Substitution:
 
     def _rounding_error(self, size: Block, box: Indices) -> Floats:
         error = size.dot(self._error, box) + self.space.underflow
-        if self._rough is not None and size.size <= SHORT_TERMS:
-            error[has_short_rows(size.explicit()) & (size.dot(self._rough, box) == 0)] = 0
+        if self._rough is not None and size.size <= DYADIC_TERMS:
+            error[has_dyadic_rows(size.explicit()) & (size.dot(self._rough, box) == 0)] = 0
         if not self._reads_neurons and anywhere(error < NEGLIGIBLE):
             # Zero stays exact, or no test could tell its sign. Only a neuron's magnitude could have
             # made a size underflow to zero.

@@ -8,15 +8,16 @@ import numpy as np
 from flowcert_engine.arrays import Floats
 from flowcert_engine.compiler.ir import Lambda, Node, Op
 from flowcert_engine.numerics.rounding import UNDERFLOW, gamma
-from flowcert_engine.runtime import conditions, extremes, forms, lists, numbers
-from flowcert_engine.runtime.blocks import Lookup
-from flowcert_engine.runtime.forms import Form
-from flowcert_engine.runtime.frames import Frame, Operation, Unbounded
-from flowcert_engine.runtime.iteration import iterate
-from flowcert_engine.runtime.mapping import map_form
-from flowcert_engine.runtime.numbers import ZERO, Number
-from flowcert_engine.runtime.traversal import traverse, traverse_mirrored
-from flowcert_engine.runtime.values import Value, Variables, as_form, merge, simplest
+from flowcert_engine.runtime.blocks.kinds import Lookup
+from flowcert_engine.runtime.rules import conditions, extremes, lists
+from flowcert_engine.runtime.rules.frames import Frame, Operation, Unbounded
+from flowcert_engine.runtime.rules.iteration import iterate
+from flowcert_engine.runtime.rules.mapping import map_form
+from flowcert_engine.runtime.rules.traversal import traverse, traverse_mirrored
+from flowcert_engine.runtime.values import forms, numbers
+from flowcert_engine.runtime.values.forms import Form
+from flowcert_engine.runtime.values.kinds import Value, Variables, as_form, merge, simplest
+from flowcert_engine.runtime.values.numbers import ZERO, Number
 from flowcert_language.builtins import FLAGS
 from flowcert_language.errors import ProgramError
 
@@ -148,7 +149,7 @@ def _divide(frame: Frame, node: Node) -> Value:
 
 
 def _checked(result: Number, a: Number, b: Number, frame: Frame) -> Number:
-    return numbers.unrounded(result, a, b) if frame.space.short else result
+    return numbers.unrounded(result, a, b) if frame.space.dyadic else result
 
 
 def _extreme(frame: Frame, node: Node) -> Value:

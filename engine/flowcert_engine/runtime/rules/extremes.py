@@ -13,9 +13,9 @@ from flowcert_engine.network.graph import Elementwise
 from flowcert_engine.numerics import intervals
 from flowcert_engine.numerics.intervals import Interval, around
 from flowcert_engine.numerics.rounding import SAFETY, UNDERFLOW
-from flowcert_engine.runtime import numbers
-from flowcert_engine.runtime.frames import Frame, Unbounded
-from flowcert_engine.runtime.numbers import Number
+from flowcert_engine.runtime.rules.frames import Frame, Unbounded
+from flowcert_engine.runtime.values import numbers
+from flowcert_engine.runtime.values.numbers import Number
 
 
 def extreme(frame: Frame, node: Node) -> Number:

@@ -1,0 +1,1 @@
+"""Evaluating the compiled rules of a certifier, on many neurons at once."""
