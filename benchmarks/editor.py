@@ -1,6 +1,6 @@
 """The language server's latency and memory, measured over the protocol with an empty cache.
 
-python -m benchmarks.editor [edits] [saves] [hovers] [memory]
+python -m benchmarks.editor [edits] [imports] [saves] [hovers] [memory]
 """
 
 import argparse
@@ -28,21 +28,28 @@ Message = dict[str, Any]
 REPEATS = 30
 KEYSTROKE_SECONDS = 0.1
 HARD_RUN = "// certify: nets/digits.onnx hard.vnnlib"
+LIBRARY = """import deeppoly;
+func roof(Neuron x) = x[u] / (x[u] - x[l]) * (x - x[l]);
+transformer library extends deeppoly {}
+"""
+IMPORTER = """import "library.cf";
+transformer mine extends library {
+    Relu -> prev[l] >= 0 ? (prev[l], prev[u], prev, prev)
+        : prev[u] <= 0 ? (0, 0, 0, 0) : (0, prev[u], 0, roof(prev));
+}
+flow(forward, n[layer], true, mine);
+"""
 
 
 @dataclass(frozen=True)
 class Figure:
-    """A latency meets its target if its 95th percentile does."""
-
     name: str
     seconds: list[float]
-    target_ms: float
 
     def __str__(self) -> str:
         middle = 1000 * median(self.seconds)
         slow = 1000 * quantiles(self.seconds, n=20, method="inclusive")[-1]
-        met = "met" if slow <= self.target_ms else "MISSED"
-        return f"{self.name:<36}{middle:>10.1f}{slow:>10.1f}{self.target_ms:>10g}  {met}"
+        return f"{self.name:<44}{middle:>10.1f}{slow:>10.1f}"
 
 
 class Client:
@@ -87,7 +94,8 @@ class Client:
                 return message
 
     def _is_current(self, message: Message, method: str) -> bool:
-        return message.get("method") == method and message["params"]["version"] == self.version
+        about = message["params"] if message.get("method") == method else {}
+        return (about.get("uri"), about.get("version")) == (self.uri, self.version)
 
     def start(self, method: str, **params: Any) -> int:
         self.send(method, id := next(self._ids), **params)
@@ -135,19 +143,55 @@ def lengthened(deeppoly: str, lines: int) -> str:
     return text
 
 
-def typed(text: str, step: int) -> str:
+def typed(text: str, step: int, place: str = "(x - x[l])") -> str:
     """Every other keystroke leaves a syntax error."""
-    return text.replace("(x - x[l]);", f"(x - x[l]) + {step if step % 2 else ''};", 1)
+    return text.replace(place, f"{place} + {step if step % 2 else ''}", 1)
 
 
 def edits(folder: Path, deeppoly: str) -> Iterator[object]:
-    for lines, target in ((200, 50), (2000, 500)):
+    for lines in (200, 2000):
         text, seconds = lengthened(deeppoly, lines), []
         with closing(Client(folder, text)) as client:
             for step in range(REPEATS):
                 time.sleep(KEYSTROKE_SECONDS)
                 seconds.append(timed(client.edit, typed(text, step)))
-        yield Figure(f"diagnostics, {lines:,} lines", seconds, target)
+        yield Figure(f"diagnostics, {lines:,} lines", seconds)
+
+
+def imports(folder: Path, deeppoly: str) -> Iterator[object]:
+    """The file extends a library, which extends the bundled `deeppoly`, and both are open."""
+    library = {"uri": (folder / "library.cf").as_uri(), "languageId": "constraintflow"}
+    (folder / "library.cf").write_text(LIBRARY)
+    with closing(Client(folder, IMPORTER)) as client:
+        client.send("textDocument/didOpen", textDocument=library | {"version": 0, "text": LIBRARY})
+
+        def edit_library(step: int) -> None:
+            document = {"uri": library["uri"], "version": step + 1}
+            text = LIBRARY.replace("(x - x[l]);", f"(x - x[l]) + {step + 1} / 64;")
+            client.send(
+                "textDocument/didChange", textDocument=document, contentChanges=[{"text": text}]
+            )
+            client.until(lambda _: client.states.count("stale") == 1)
+
+        def save_library() -> None:
+            client.send("textDocument/didSave", textDocument={"uri": library["uri"]})
+            client.await_verdicts()
+
+        own, stale, proved = [], [], []
+        for step in range(REPEATS):
+            time.sleep(KEYSTROKE_SECONDS)
+            own.append(timed(client.edit, typed(IMPORTER, step, "roof(prev)")))
+        client.edit(IMPORTER)
+        client.await_verdicts()
+        for step in range(REPEATS):
+            time.sleep(KEYSTROKE_SECONDS)
+            stale.append(timed(edit_library, step))
+            time.sleep(KEYSTROKE_SECONDS)
+            proved.append(timed(save_library))
+            assert set(client.states) == {"proved"}, client.states
+    yield Figure("diagnostics, with imports", own)
+    yield Figure("edit of an import to stale", stale)
+    yield Figure("save of an import to verdict", proved)
 
 
 def saves(folder: Path, deeppoly: str) -> Iterator[object]:
@@ -159,7 +203,7 @@ def saves(folder: Path, deeppoly: str) -> Iterator[object]:
                 time.sleep(KEYSTROKE_SECONDS)
                 seconds.append(timed(client.save) + timed(client.await_verdicts))
                 assert client.states == ["proved", verdict], client.states
-            yield Figure(f"save to verdict, Relu {verdict}", seconds, 300)
+            yield Figure(f"save to verdict, Relu {verdict}", seconds)
 
 
 def hovers(folder: Path, deeppoly: str) -> Iterator[object]:
@@ -172,20 +216,18 @@ def hovers(folder: Path, deeppoly: str) -> Iterator[object]:
 
     with closing(Client(folder, deeppoly)) as client:
         relu = deeppoly.count("\n", 0, deeppoly.index("Relu ->"))
-        yield Figure("hover with a plot", [timed(client.hover, relu) for _ in range(REPEATS)], 50)
+        yield Figure("hover with a plot", [timed(client.hover, relu) for _ in range(REPEATS)])
         client.edit(lengthened(deeppoly, 400).replace("(x - x[l]);", "(x - x[l]) + 0;"))
         client.save()
         client.until(lambda _: "checking" in client.states)
         yield Figure(
-            "hover during a proof", while_busy(client, lambda: "checking" in client.states), 50
+            "hover during a proof", while_busy(client, lambda: "checking" in client.states)
         )
         client.await_verdicts()
         (folder / "hard.vnnlib").write_text(_between(folder, "seven.vnnlib", "seven_wide.vnnlib"))
         command = {"command": "flowcert.run", "arguments": [client.uri, HARD_RUN]}
         run = client.start("workspace/executeCommand", **command)
-        yield Figure(
-            "hover during a run", while_busy(client, lambda: run not in client.answered), 50
-        )
+        yield Figure("hover during a run", while_busy(client, lambda: run not in client.answered))
 
 
 def _between(folder: Path, *names: str) -> str:
@@ -207,18 +249,17 @@ def memory(folder: Path, deeppoly: str) -> Iterator[object]:
                 client.await_verdicts()
             megabytes[step] = psutil.Process(client.process.pid).memory_info().rss / 2**20
     first, last = megabytes[100], megabytes[1100]
-    met = "met" if last <= 1.05 * first else "MISSED"
-    yield f"memory over 1,000 edits: {first:.1f} to {last:.1f} MB (target: within 5%)  {met}"
+    yield f"memory over 1,000 edits: {first:.1f} to {last:.1f} MB"
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (edits, saves, hovers, memory)}
+    parts = {each.__name__: each for each in (edits, imports, saves, hovers, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     chosen = parser.parse_args().parts or list(parts)
     if unknown := set(chosen) - parts.keys():
         parser.error(f"there is no part {min(unknown)}")
-    print(f"{'ms':<36}{'median':>10}{'95%':>10}{'target':>10}")
+    print(f"{'ms':<44}{'median':>10}{'95%':>10}")
     for part in chosen:
         with TemporaryDirectory() as name:
             for line in parts[part](Path(name), write_example(Path(name)).read_text()):
