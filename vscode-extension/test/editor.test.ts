@@ -7,6 +7,7 @@ import { after, before, test } from "node:test";
 import { appears, until, Workbench } from "./workbench";
 
 const code = new Workbench();
+const outOfDate = () => code.panel.getByText("Out of date");
 let failed = false;
 
 function step(name: string, body: () => Promise<void>): void {
@@ -65,6 +66,8 @@ async function showCounterexample(): Promise<void> {
   });
   const hover = code.page.locator(".monaco-hover").filter({ has: code.page.locator("img") });
   assert.match(await hover.innerText(), /is unsound.*prev\[l\] = -?\d/s);
+  const values = hover.locator("td td code");
+  assert.ok(await values.evaluateAll((all) => all.every((e) => e.getClientRects().length === 1)));
   await until("the plot is drawn", () =>
     plot.evaluate((image: HTMLImageElement) => image.naturalWidth > 0),
   );
@@ -72,6 +75,15 @@ async function showCounterexample(): Promise<void> {
     const [inner, outer] = [await plot.boundingBox(), await hover.boundingBox()];
     return !!inner && !!outer && inner.y + inner.height <= outer.y + outer.height;
   });
+}
+
+async function restart(): Promise<void> {
+  const [old] = code.processes("flowcert-lsp");
+  assert.ok(old);
+  await code.command("Flowcert: Restart the Server");
+  await until("the old server has ended", () => !code.processes().includes(old));
+  await gutterShows("proved", "proved");
+  await until("there is one server", () => code.processes("flowcert-lsp").length === 1);
 }
 
 before(() => code.open("certifier.cf"));
@@ -115,7 +127,55 @@ step("the first lens certifies the network", async () => {
     await code.panel.getByRole("heading", { name }).waitFor();
   }
   assert.equal(await code.panel.locator(".bar.good").count(), 9);
-  await code.screenshot("holds-light");
+  await code.screenshots("holds", async () => {
+    const name = code.panel.locator(".label", { hasText: "1 Affine" }).last();
+    assert.ok(await name.evaluate((label) => label.scrollWidth <= label.clientWidth));
+    assert.ok(((await name.boundingBox())?.width ?? 0) > 40);
+  });
+});
+
+step("while the user types into a proved rule, nothing says that it is proved", async () => {
+  await code.replace("(x - x[l]);", "(x - x[l])");
+  let typed = "";
+  await until("the verdicts are withdrawn, with no pause in the typing", async () => {
+    typed += " + 0";
+    await code.page.keyboard.type(" + 0", { delay: 40 });
+    assert.equal(await code.lens("proved").count(), 0);
+    return (await code.gutter())[1] !== "proved" && (await outOfDate().isVisible());
+  });
+  await code.page.keyboard.type(";");
+  await gutterShows("proved", "stale");
+  await code.replace(`${typed};`, ";");
+  await gutterShows("proved", "proved");
+  await outOfDate().waitFor({ state: "hidden" });
+  await code.page.keyboard.press("Control+S");
+});
+
+step("a result outlives its tab, and a file that changed meanwhile is proved anew", async () => {
+  const text = code.read("certifier.cf");
+  await code.show("intervals.cf");
+  await code.tab("certifier.cf").click({ button: "middle" });
+  await code.tab("certifier.cf").waitFor({ state: "detached" });
+  await code.panel.getByRole("button", { name: "Run again" }).click();
+  await code.panel.getByText("In the previous run").waitFor();
+  assert.equal(await outOfDate().isVisible(), false);
+  code.write("certifier.cf", text.replace("(x - x[l])", "(x + x[l])"));
+  await outOfDate().waitFor();
+  await code.show("certifier.cf");
+  await until("the rule is refuted, and never proved before that", async () => {
+    const states = (await code.line("func chord").isVisible()) ? await code.gutter() : [];
+    assert.notEqual(states[1], "proved");
+    return states[1] === "refuted";
+  });
+  await code.replace("(x + x[l])", "(x - x[l])");
+  await code.page.keyboard.press("Control+S");
+  await gutterShows("proved", "proved");
+});
+
+step("the panel notices a property that changes on disk", async () => {
+  await outOfDate().waitFor({ state: "hidden" });
+  code.write("specs/seven.vnnlib", `${code.read("specs/seven.vnnlib")}\n`);
+  await code.panel.getByText("seven.vnnlib has changed on disk").waitFor();
 });
 
 step("a broken rule is stale, and refuted with a plot once saved", async () => {
@@ -125,19 +185,18 @@ step("a broken rule is stale, and refuted with a plot once saved", async () => {
   assert.equal(await code.page.locator(".squiggly-error").count(), 0);
   await code.page.keyboard.press("Control+S");
   await gutterShows("proved", "refuted");
-  await code.lens("Relu refuted").click();
+  await code.lens("Check Relu").click();
   await verdict("Refuted");
   await code.panel.locator("img.plot").waitFor();
   await code.screenshot("refuted-light");
   await code.command("View: Close Editors in Other Groups");
   await code
     .line("func chord")
-    .filter({ hasText: /prev\[l\]=-?\d/ })
-    .waitFor(); // The inline hint.
+    .filter({ hasText: /\);\s*prev.*=-?\d/ })
+    .waitFor(); // The inline hint, after the code.
   await showCounterexample();
   await code.screenshot("counterexample-light");
-  await code.command("Preferences: Toggle between Light/Dark Themes");
-  await code.page.locator(".monaco-workbench.vs-dark").waitFor();
+  await code.theme("dark");
   await showCounterexample();
   await code.screenshot("counterexample-dark");
 });
@@ -152,9 +211,10 @@ step("mending the rule proves it again", async () => {
   await code.panel.getByText("In the previous run").waitFor();
 });
 
-step("a violation shows its witness, from text that is not saved", async () => {
+step("Run again takes the comment as it is now, and shows the witness", async () => {
   await code.replace("seven", "seven_wide");
-  await run("seven_wide.vnnlib");
+  await code.panel.getByText("the run's comment has changed").waitFor();
+  await code.panel.getByRole("button", { name: "Run again" }).click();
   await verdict("Violated");
   const witness = code.panel.locator("img.pixels");
   await until("the witness is an image of 8 by 8", () =>
@@ -163,12 +223,13 @@ step("a violation shows its witness, from text that is not saved", async () => {
   await code.screenshot("violated-dark");
 });
 
-step("the second lens derives a precondition, which the panel exports", async () => {
-  await code.command("Preferences: Toggle between Light/Dark Themes");
+step("the second lens derives a precondition, which outlives a restart", async () => {
+  await code.theme("light");
   await code.lens("Derive precondition").click();
   await verdict("Precondition");
   await code.panel.locator("img.plot").waitFor();
   await code.screenshot("precondition-light");
+  await restart();
   await press("Export JSON", "tiny.precondition.json");
   const exported = path.join(code.folder, "tiny.precondition.json");
   await until("the export is written", () => fs.existsSync(exported));
@@ -176,12 +237,14 @@ step("the second lens derives a precondition, which the panel exports", async ()
 });
 
 step("the panel repairs a violation", async () => {
-  await code.replace("digits.onnx specs/seven_wide", "tiny.onnx specs/tiny");
+  await code.replace("digits.onnx specs/seven_wide", "../nets/tiny.onnx specs/tiny");
   await run("tiny.vnnlib");
   await press("Repair", "tiny.repaired.onnx");
   await verdict("Repaired");
   assert.ok(fs.existsSync(path.join(code.folder, "nets", "tiny.repaired.onnx")));
   await code.screenshot("repaired-light");
+  await code.panel.getByRole("button", { name: "Certify the new model" }).click();
+  await verdict("Holds");
 });
 
 step("Cancel ends the process that does the work", async () => {
@@ -191,7 +254,7 @@ step("Cancel ends the process that does the work", async () => {
   await code.lens("Run certifier").first().click();
   await code.panel.getByRole("button", { name: "Cancel" }).click();
   await until("the process has ended", () => !code.processes().includes(engine));
-  await code.panel.getByRole("button", { name: "Cancel" }).waitFor({ state: "hidden" });
+  await verdict("Cancelled");
 });
 
 step("markup in a file stays text in the panel", async () => {
@@ -213,6 +276,9 @@ step("with no comment, the lens asks for the files and writes them down", async 
   const offer = await code.notification("Keep this run");
   await offer.getByRole("button", { name: "Write it" }).click();
   await code.line("certify: nets/digits.onnx specs/seven.vnnlib").waitFor();
+  await code.lens("Run certifier").nth(1).waitFor();
+  assert.equal(await outOfDate().isVisible(), false);
+  await code.page.keyboard.press("Escape");
   await code.command("Notifications: Clear All Notifications");
 });
 
@@ -220,23 +286,143 @@ step("a new certifier is proved, and restarting leaves one server", async () => 
   await code.command("Flowcert: New Certifier");
   await code.line("transformer intervals").waitFor();
   await code.command("View: Close Editors in Other Groups");
-  await code.lens("Relu stale").click();
+  await code.lens("Check Relu").click();
   await gutterShows("proved", "proved");
-  const [old] = code.processes("flowcert-lsp");
-  assert.ok(old);
-  await code.command("Flowcert: Restart the Server");
-  await until("the old server has ended", () => !code.processes().includes(old));
-  await gutterShows("proved", "proved");
-  await until("there is one server", () => code.processes("flowcert-lsp").length === 1);
+  await restart();
 });
 
-step("the walkthrough opens an example that is proved", async () => {
+step("a cancelled install leaves the server that works", async () => {
+  await code.command("Flowcert: Install the Server");
+  const notice = await code.notification("Installing Flowcert");
+  await until("pip is at work", () => code.processes("pip").length > 0);
+  await notice.getByRole("button", { name: "Cancel" }).click();
+  await until("pip has ended", () => code.processes("pip").length === 0);
+  await code.command("Notifications: Clear All Notifications");
+  await restart();
+});
+
+step("a wrong server path is named, until it is mended", async () => {
+  code.write(".vscode/settings.json", JSON.stringify({ "flowcert.serverPath": "no/such" }));
+  const notice = await code.notification("no/such does not exist");
+  code.write(".vscode/settings.json", "{}");
+  await notice.waitFor({ state: "detached" });
+  await code.page.keyboard.press("Escape");
+  await gutterShows("proved", "proved");
+});
+
+step("the walkthrough stays beside the example, which opens again once edited", async () => {
+  const certifier = path.join(code.root, "demo", "certifier.cf");
+  const openExample = async () => {
+    await code.page.locator(".monaco-button", { hasText: "Open the example" }).click();
+    await code.page.getByText("A folder for the example").waitFor();
+    await code.page.locator(".quick-input-box input").fill("~/demo");
+    await code.page.locator(".quick-input-box input").press("Enter");
+    await code.line("transformer deeppoly").waitFor();
+  };
+  await code.command("View: Revert and Close Editor");
   await code.command("Welcome: Open Walkthrough");
   await code.choose("Get started with Flowcert");
-  await code.page.locator(".monaco-button", { hasText: "Open the example" }).click();
-  await code.page.getByText("A folder for the example").waitFor();
-  await code.page.locator(".quick-input-box input").press("Enter");
-  await code.line("transformer deeppoly").waitFor();
+  await openExample();
   await gutterShows("proved", "proved");
-  assert.ok(fs.existsSync(path.join(code.folder, "flowcert-example", "nets", "digits.onnx")));
+  await code.command("View: Close Editor");
+  fs.writeFileSync(certifier, `// Mine.\n${fs.readFileSync(certifier, "utf8")}`);
+  await openExample();
+  await code.line("// Mine.").waitFor();
+  await code.command("View: Close Editor");
+  await code.command("Notifications: Clear All Notifications");
+});
+
+const ENDS = `import deeppoly;
+operator Cube(x) = x * x * x;
+func ends(Neuron x) = (Cube(x[l]), Cube(x[u]));
+`;
+const MINE = `import "ends.cf";
+
+transformer mine extends deeppoly {
+    Cube -> let (a, b) = ends(prev) in (a, b, a, a);
+    Maxpool -> (max(prev[l]), max(prev[u]), max(prev[l]), max(prev[u]));
+}
+
+// certify: cubed.onnx cubed.vnnlib
+// compare: interval deeppoly instances=list.csv single-pass
+// certify: deep.onnx deep.vnnlib timeout=600
+// certify: pooled.onnx pooled.vnnlib single-pass
+flow(forward, n[layer], true, mine);
+`;
+
+step("deeppoly is extended with a declared operator, whose rule has a counterexample", async () => {
+  code.write("ends.cf", ENDS);
+  code.write("mine.cf", MINE);
+  await code.show("mine.cf");
+  await gutterShows("proved", "refuted", "proved"); // The inherited rules come first.
+  await code.lens("Check Cube").click();
+  await verdict("Refuted");
+  await code.panel.locator("img.plot").waitFor();
+  await code.screenshots("operator");
+  await code.replace("a, a)", "a, b)");
+  await code.page.keyboard.press("Control+S");
+  await gutterShows("proved", "proved", "proved");
+  await run("cubed.vnnlib");
+  await verdict("Holds");
+});
+
+step("an unsaved edit in an imported file makes stale the rule that uses it", async () => {
+  await code.line("let (a, b)").getByText("ends").click();
+  await code.page.keyboard.press("F12");
+  await code.line("func ends").waitFor();
+  await code.replace("Cube(x[u])", "Cube(x[l])");
+  await outOfDate().waitFor();
+  await code.show("mine.cf");
+  await gutterShows("proved", "stale", "proved");
+  await code.screenshot("import-light");
+  await code.show("ends.cf");
+  await code.command("View: Revert and Close Editor");
+  await code.show("mine.cf");
+  await gutterShows("proved", "proved", "proved");
+});
+
+step("a bundled certifier opens read-only", async () => {
+  await code.line("extends").getByText("deeppoly").click();
+  await code.page.keyboard.press("F12");
+  await code.line("transformer deeppoly").waitFor();
+  await code.page.keyboard.type("x");
+  await code.page.getByText("Cannot edit in read-only editor").first().waitFor();
+  await until("its rules are proved", async () => (await code.gutter()).includes("proved"));
+  await code.show("mine.cf");
+});
+
+step("a comparison has its table and its cactus plot", async () => {
+  const pairs = ["nets/digits.onnx,specs/seven.vnnlib", "pooled.onnx,pooled.vnnlib"];
+  code.write("list.csv", pairs.map((each) => `${each},60\n`).join(""));
+  await code.lens("Compare").click();
+  await verdict("Comparison");
+  await code.panel.getByRole("img", { name: "Cactus plot" }).waitFor();
+  await code.panel.getByRole("cell", { name: "mine.cf" }).waitFor();
+  await code.screenshots("comparison");
+});
+
+step("a search shows its best margin, and says that it was cancelled", async () => {
+  await code.lens("Run certifier").nth(1).click();
+  await code.panel.getByText(/deep\.onnx: .*margin -\d/).waitFor();
+  await code.screenshot("search-light");
+  await code.panel.getByRole("button", { name: "Cancel" }).click();
+  await verdict("Cancelled");
+  await until("no search is left", () => code.processes("flowcert_engine").length === 0);
+});
+
+step("a loosened Maxpool rule is charged first, and a click shows a neuron", async () => {
+  await code.lens("Run certifier").nth(2).click();
+  await code.panel.locator("header .note", { hasText: "pooled.vnnlib" }).waitFor();
+  const share = code.lens("Maxpool:").filter({ hasText: /: ([5-9]\d|100)% of/ });
+  await share.waitFor();
+  const losses = code.panel.locator("section", { hasText: /lost margin|margin is lost/i }).first();
+  assert.match(await losses.locator(".label").first().innerText(), /Maxpool/);
+  await code.screenshots("losses");
+  await code.panel.locator("button.link").first().click();
+  await code.panel.locator("img.plot").waitFor();
+  await code.screenshots("neuron");
+  await code.panel.getByRole("button", { name: "Back to the result" }).click();
+  await losses.waitFor();
+  await code.replace("max(prev[u]));", "max(prev[u]) + 1);");
+  await share.waitFor({ state: "hidden" });
 });

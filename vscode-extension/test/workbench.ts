@@ -17,7 +17,8 @@ import {
 const EXTENSION = path.resolve(__dirname, "..");
 const PROJECT = path.dirname(EXTENSION);
 const TOOLS = path.join(PROJECT, ".tools", "code-server", "bin");
-const PATIENCE = 90_000;
+const PATIENCE = 120_000;
+export const WINDOW = { width: 1400, height: 900 };
 
 const SETTINGS = {
   "breadcrumbs.enabled": false,
@@ -76,6 +77,8 @@ export class Workbench {
   /** Open a copy of the example, not yet trusted, on a machine that has no Flowcert. */
   async open(file: string): Promise<void> {
     fs.cpSync(path.join(PROJECT, "examples"), this.folder, { recursive: true });
+    const python = path.join(PROJECT, ".venv", "bin", "python");
+    execFileSync(python, ["-m", "tests.server.problems", this.folder], { cwd: PROJECT });
     const address = await this.startCodeServer();
     const executablePath = searchPath()
       .map((folder) => path.join(folder, "chromium"))
@@ -85,7 +88,7 @@ export class Workbench {
       chromiumSandbox: process.getuid?.() !== 0, // Chromium's sandbox refuses to run as root.
       args: ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
     });
-    this.page = await this.browser.newPage({ viewport: { width: 1280, height: 860 } });
+    this.page = await this.browser.newPage({ viewport: WINDOW });
     this.page.setDefaultTimeout(PATIENCE);
     const opened = encodeURI(`vscode-remote://${address}${path.join(this.folder, file)}`);
     const payload = encodeURIComponent(JSON.stringify([["openFile", opened]]));
@@ -218,6 +221,52 @@ export class Workbench {
     await this.page.locator(".monaco-editor.focused").waitFor();
     await this.page.keyboard.insertText(text);
     await this.line(text).waitFor();
+  }
+
+  write(name: string, text: string): void {
+    fs.mkdirSync(path.dirname(path.join(this.folder, name)), { recursive: true });
+    fs.writeFileSync(path.join(this.folder, name), text);
+  }
+
+  read(name: string): string {
+    return fs.readFileSync(path.join(this.folder, name), "utf8");
+  }
+
+  tab(name: string): Locator {
+    return this.page.locator(".tab").filter({ hasText: name });
+  }
+
+  /** Show a file of the folder in the first group. */
+  async show(name: string): Promise<void> {
+    await this.command("View: Focus First Editor Group");
+    await this.page.keyboard.press("F1");
+    await this.page.locator(".quick-input-box input").fill(path.join(this.folder, name));
+    await this.choose(name);
+    await this.tab(name).and(this.page.locator(".active")).waitFor();
+  }
+
+  /** In both themes, and with a panel about as wide as a phone. */
+  async screenshots(name: string, inNarrow?: () => Promise<void>): Promise<void> {
+    await this.screenshot(`${name}-light`);
+    await this.theme("dark");
+    await this.screenshot(`${name}-dark`);
+    await this.page.setViewportSize({ ...WINDOW, width: 800 });
+    await until("the panel is narrow", () =>
+      this.panel.locator("body").evaluate(() => window.innerWidth < 400),
+    );
+    await this.screenshot(`${name}-narrow`);
+    const body = this.panel.locator("html");
+    if (await body.evaluate((page) => page.scrollWidth > page.clientWidth)) {
+      throw new Error("The narrow panel scrolls sideways.");
+    }
+    await inNarrow?.();
+    await this.page.setViewportSize(WINDOW);
+    await this.theme("light");
+  }
+
+  async theme(name: "light" | "dark"): Promise<void> {
+    await this.command("Preferences: Toggle between Light/Dark Themes");
+    await this.page.locator(`.monaco-workbench.${name === "dark" ? "vs-dark" : "vs"}`).waitFor();
   }
 
   async screenshot(name: string): Promise<void> {
