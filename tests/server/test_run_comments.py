@@ -1,4 +1,6 @@
 import inspect
+import re
+from pathlib import Path
 
 import pytest
 
@@ -101,3 +103,11 @@ def test_a_remark_is_no_run(open_file, certifier):
     file = open_file(f"// bounds: lower and upper\n// compare: the paper's figure 3\n{certifier}")
     assert file.diagnostics() == []
     assert not [each for each in file.lenses() if each.range.start.line < 2]
+
+
+def test_the_manuals_comments_have_no_fault(open_file, certifier):
+    page = (Path(__file__).parents[2] / "docs" / "editor.md").read_text()
+    comments = re.findall(r"^// \w+: .*\n", page, re.MULTILINE)
+    file = open_file(certifier[: certifier.index("// certify")] + "".join(comments))
+    assert file.diagnostics() == []
+    assert sum("runComment" in each.command.command for each in file.lenses()) == len(comments) > 5

@@ -5,7 +5,9 @@ from base64 import b64decode
 
 import pytest
 
-from tests.server.test_runs import SEVEN, press, section
+from tests.processes import is_alive
+from tests.server.problems import deep, pooled
+from tests.server.test_runs import ENGINE, SEVEN, press, section
 
 DIGITS = "nets/digits.onnx specs/seven.vnnlib"
 BOX = 'where="0 <= X_0 <= 1" where="0 <= X_1 <= 1"'
@@ -101,3 +103,63 @@ def test_a_comparison_on_a_list_has_a_cactus_plot_and_follows_its_models(editor,
     assert editor.request("flowcert/outdated", asked) is None
     (tmp_path / "nets/digits.onnx").write_bytes(b"")
     assert editor.request("flowcert/outdated", asked) == "digits.onnx has changed on disk"
+
+
+LOOSE = """\
+import deeppoly;
+transformer mine extends deeppoly {
+    Maxpool -> (max(prev[l]), max(prev[u]), max(prev[l]), max(prev[u]));
+}
+// KIND: pooled.onnx pooled.vnnlib
+flow(forward, n[layer], true, mine);
+"""
+
+
+@pytest.mark.parametrize(("kind", "lens"), [("certify", "Run certifier"), ("bounds", "Bound the")])
+def test_a_loose_rule_has_its_share_above_it_until_the_code_changes(
+    editor, open_file, tmp_path, kind, lens
+):
+    def shares():
+        return [each for each in file.lenses() if "lost margin" in each.command.title]
+
+    pooled(tmp_path)
+    file = open_file(LOOSE.replace("KIND", kind))
+    first = section(file.click(lens), "Lost margin by rule").bars[0]
+    assert (first.label, first.interval[1] > 0.5) == ("Maxpool", True)
+    assert shares()[0].command.title.startswith(f"Maxpool: {first.interval[1]:.0%}")
+    assert shares()[0].range.start == file.at("|Maxpool")
+
+    neuron = file.click("Maxpool: ")
+    assert (neuron.title, neuron.sections[0].kind) == (f"Neuron {first.neuron}", "picture")
+    assert editor.sent("flowcert/report")[-1].detail
+    file.replace("import", "// A remark.\nimport")
+    assert shares()[0].range.start == file.at("|Maxpool")
+    file.replace("max(prev[u]));", "max(prev[u]) + 1);")
+    assert shares() == []
+
+
+def test_a_constant_is_set_and_parameters_are_optimised(open_file, certifier):
+    text = certifier.replace("prev[u] > -prev[l] ? prev : 0", "free(0, 1, k) * prev")
+    text = text.replace("func least", "const k = 0;\nfunc least")
+
+    def width(options):
+        file = open_file(text.replace(SEVEN, f"// bounds: {DIGITS} {options}"))
+        bars = section(file.click("Bound the"), "Output bounds").bars
+        return sum(bar.interval[1] - bar.interval[0] for bar in bars)
+
+    assert width("set=k=1 optimise=5") < width("set=k=1") != width("")
+
+
+def test_a_search_tells_its_best_margin_until_it_is_cancelled(
+    editor, open_file, certifier, tmp_path
+):
+    deep(tmp_path)
+    file, steps = open_file(certifier), editor.client.progress_reports
+    steps.clear()
+    request = editor.start("flowcert.run", file.uri, "// certify: deep.onnx deep.vnnlib")
+    editor.until(lambda: any("margin -" in (e.message or "") for s in steps.values() for e in s))
+    searching = [each for worker in editor.workers(ENGINE) for each in (worker, *worker.children())]
+    editor.execute("flowcert.cancel")
+    editor.finish(request)
+    assert file.report().title == "Cancelled"
+    editor.until(lambda: not any(map(is_alive, searching)))

@@ -123,7 +123,10 @@ export class Server {
       "Flowcert",
       { command },
       {
-        documentSelector: ["file", "untitled", BUNDLED].map((scheme) => ({ scheme, language: LANGUAGE })),
+        documentSelector: ["file", "untitled", BUNDLED].map((scheme) => ({
+          scheme,
+          language: LANGUAGE,
+        })),
         outputChannel: this.log,
         revealOutputChannelOn: RevealOutputChannelOn.Never,
         markdown: { supportHtml: true }, // To set a plot beside its table.

@@ -25,6 +25,7 @@ from flowcert_server.runs.comments import write_comment
 from flowcert_server.runs.options import OTHER_JOBS, Kind
 from flowcert_server.stamps import Stamps, stamps
 
+NEURON_STEPS = 20
 MEANS = ("timeout", "single_pass", "report")
 EXPORTS = {".json": "JSON", ".vnnlib": "VNN-LIB", ".smt2": "SMT-LIB"}
 REPAIR_SCOPE = (
@@ -58,7 +59,8 @@ class Question:
         return {k: value for k, value in self.keywords.items() if k not in (*MEANS, *OUTPUTS)}
 
     def about(self, neuron: str) -> "Question":
-        return replace(self, job="bounds", keywords=self.problem | {"neuron": neuron})
+        keywords = {"optimise": NEURON_STEPS} | self.problem | {"neuron": neuron}
+        return replace(self, job="bounds", keywords=keywords)
 
 
 class Share(NamedTuple):
@@ -110,6 +112,7 @@ def _keywords(
             raise InputError(f"`{name}` does not go with `{question.selector}`. Remove it.")
         raise InputError(f"`{name}` goes with {listing(homes, 'or')}. Add that, or remove it.")
     offered = {"certifier": question.certifier, "with_bounds": True, "progress": progress}
+    offered |= {"layers": "neuron" not in given}
     offered |= {"certifiers": [question.certifier, *question.keywords.get("baseline", ())]}
     return {k: value for k, value in (offered | given).items() if k in taken}
 
@@ -134,9 +137,14 @@ def _finished(
     kept, bounds, actions = None, None, list[Action]()
     if isinstance(result, flowcert.Result | flowcert.OutputBounds):
         report = result.report(True, pickle.loads(previous) if previous else None)
-        kept, bounds = pickle.dumps(result), getattr(result, "bounds", result)
+        kept, bounds = (
+            pickle.dumps(result),
+            result.bounds if isinstance(result, flowcert.Result) else result,
+        )
     else:
         report = result.report(True)
+    if bounds is not None and (view := bounds.neuron):
+        report = replace(report, title=f"Neuron {view.layer}:{view.index}")
     paragraphs = [*report.paragraphs, *(f"Wrote {each}." for each in result.written)]
     if isinstance(result, flowcert.Result):
         if result.verdict is flowcert.Verdict.TIMEOUT:
@@ -150,8 +158,8 @@ def _finished(
     return Finished(sendable, files, kept, tuple(_shares(bounds)))
 
 
-def _shares(bounds: Any) -> Iterator[Share]:
-    if (losses := getattr(bounds, "losses", None)) is None:
+def _shares(bounds: "flowcert.OutputBounds | None") -> Iterator[Share]:
+    if bounds is None or (losses := bounds.losses) is None:
         return
     for rule in losses.rules:
         own = (f"{e.layer}:{e.index}" for e in losses.neurons if e.operator == rule.operator)
