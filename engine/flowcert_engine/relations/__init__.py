@@ -1,0 +1,1 @@
+"""Properties of several runs, decided by bounding their difference or a derivative."""
