@@ -1,5 +1,6 @@
 """A question in the user's terms, and the words for its answer. Reading these needs no numpy."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,9 @@ class Terms:
     names: Sequence[str] | None = None
     label_column: str | None = None
     head: str | None = None
+    monotone: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    tolerance: object = None
 
     def require_region(self) -> None:
         if self.property is None and self.domain is None and not self.where:
@@ -54,3 +58,39 @@ class Statement:
 
     def named_outputs(self, y: Sequence[float]) -> dict[str, object]:
         return dict(zip(self.outputs, y, strict=True))
+
+
+@dataclass(frozen=True)
+class Run:
+    title: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The words for a property of several runs. A file of VNN-LIB has those of its `runs` alone."""
+
+    runs: tuple[Run, ...]
+    holds: str = ""
+    broken: str = ""
+    statement: Statement | None = None
+
+    def named(self, x: Sequence[float], y: Sequence[float]) -> list[dict[str, Any]]:
+        """From the inputs and the outputs of every run in turn."""
+        inputs, outputs, found = iter(x), iter(y), []
+        for run in self.runs:
+            own: dict[str, Any] = dict(zip(run.inputs, inputs, strict=False))
+            own = self.statement.named_inputs(list(own.values())) if self.statement else own
+            results = dict(zip(run.outputs, outputs, strict=False))
+            found.append({"run": run.title, "inputs": own, "outputs": results})
+        return found
+
+    def in_names(self, text: str, places: Sequence[Sequence[int]]) -> str:
+        """With a name for each X_i and Y_j. A prime marks the second run's, where runs share names."""
+        names: dict[str, str] = {}
+        for number, (run, own) in enumerate(zip(self.runs, places, strict=True)):
+            prime, start = "'" * number * bool(self.statement), sum(len(x.outputs) for x in self.runs[:number])
+            names = {f"X_{k}": name + prime for k, name in zip(own, run.inputs, strict=True)} | names
+            names |= {f"Y_{start + j}": name + prime for j, name in enumerate(run.outputs)}
+        return re.sub(r"\b[XY]_\d+", lambda match: names.get(match[0], match[0]), text)

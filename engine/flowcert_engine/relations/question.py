@@ -35,6 +35,7 @@ from flowcert_engine.search.wording import describe_case
 
 NODES_A_REPORT = 64
 
+Progress = Callable[[float], None]
 # Raises if the model confirms that the point is unsafe.
 Confirm = Callable[[Region, Floats], None]
 
@@ -71,7 +72,7 @@ class Question:
             for k, region in enumerate(goal.regions)
         ]
         self.margins: list[Margin] = []
-        self.nodes, self._share = 0, 0.0
+        self.nodes = 0
 
     @property
     def rest(self) -> Property:
@@ -80,9 +81,9 @@ class Question:
 
     @property
     def decided(self) -> float:
-        """The share of the cases that are ruled out, with that of the tree that is growing."""
+        """The share of the cases that are ruled out."""
         flags = np.concatenate([np.zeros(0, bool), *(part.open for part in self.parts)])
-        return min(float((~flags).sum() + self._share) / len(flags), 1.0) if len(flags) else 1.0
+        return float((~flags).mean()) if len(flags) else 1.0
 
     def one_pass(self) -> None:
         numbers = self._output_numbers() if self.parts else []
@@ -158,30 +159,33 @@ class Question:
             point[self._places[0]], point[self._places[1]] = ends
             self._confirm(part.region, point)
 
-    def split(self, progress: Callable[[float], None]) -> None:
-        """By linear programs, if the networks are small enough."""
-        if not (fits_a_program(self._networks) and self._bounder.has_rule("Relu")):
-            return
+    def split_derivatives(self, progress: Progress) -> None:
+        def is_shown(part: Part, rise: Rise) -> bool:
+            tree = DerivativeTree(rise, self._bounder, partial(self.try_lines, part, rise))
+            return tree.close(self._counter(progress))
+
+        for part, case in self.open_rises() if self._has_programs() else ():
+            self.show(part, case, partial(is_shown, part))
+
+    def split_differences(self, progress: Progress) -> None:
+        for part in (each for each in self.parts if each.cases and self._has_programs()):
+            tried = partial(self._confirm, part.region)
+            with suppress(NoBound):
+                tree = DifferenceTree(part.pair, np.array(part.cases), self._bounder, tried)
+                for case in part.cases:
+                    part.open[case] = not tree.close(case, self._counter(progress))
+
+    def _has_programs(self) -> bool:
+        return fits_a_program(self._networks) and self._bounder.has_rule("Relu")
+
+    def _counter(self, progress: Progress) -> Progress:
+        """For one tree. It hears of each node, with the share of the tree that the node closes."""
+        closed, before, cases = 0.0, self.decided, sum(len(part.open) for part in self.parts)
 
         def solved(share: float) -> None:
-            self.nodes, self._share = self.nodes + 1, self._share + share
+            nonlocal closed
+            self.nodes, closed = self.nodes + 1, closed + share
             if not self.nodes % NODES_A_REPORT:
-                progress(self.decided)
+                progress(before + closed / cases)
 
-        def is_shown(part: Part, rise: Rise) -> bool:
-            self._share = 0
-            return DerivativeTree(rise, self._bounder, partial(self.try_lines, part, rise)).close(solved)
-
-        for part, case in self.open_rises():
-            self.show(part, case, partial(is_shown, part))
-        for part in self.parts:
-            with suppress(NoBound):
-                self._split_difference(part, solved)
-        self._share = 0
-
-    def _split_difference(self, part: Part, solved: Callable[[float], None]) -> None:
-        if cases := part.cases:
-            tree = DifferenceTree(part.pair, np.array(cases), self._bounder, partial(self._confirm, part.region))
-        for case in cases:
-            self._share = 0
-            part.open[case] = not tree.close(case, solved)
+        return solved

@@ -9,6 +9,7 @@ import numpy as np
 from flowcert_engine.arrays import Indices
 from flowcert_engine.network.builder import Builder
 from flowcert_engine.network.graph import Elementwise, Input, Layer, Network
+from flowcert_engine.network.heads import applied
 from flowcert_engine.network.path import pieces_of
 from flowcert_engine.network.reals import reals
 from flowcert_engine.network.rewrite import rewrite
@@ -30,6 +31,17 @@ def side_by_side(networks: Sequence[Network], places: Sequence[Indices]) -> Netw
         inputs=tuple(InputTensor(f"X_{i}", (1,), i, np.dtype(np.int64)) for i in whole),
         categories={int(own[i]): x for each, own in runs for i, x in each.categories.items()},
     )
+
+
+def with_probabilities(network: Network) -> Network:
+    """With the final Softmax that import leaves out."""
+    if not network.softmax:
+        return network
+    builder, last = Builder.extending(network.layers), len(network.layers) - 1
+    parts = [View(last, np.array(head.outputs)) for head in network.heads]
+    for k, head in enumerate(network.heads):
+        parts[k] = applied(builder, head, parts[k]) if head.is_softmax else parts[k]
+    return replace(network, layers=builder.finish(builder.join(parts)), softmax=False, heads=())
 
 
 def copy_run(builder: Builder, network: Network, inputs: View) -> list[int]:

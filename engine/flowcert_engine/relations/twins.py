@@ -16,6 +16,7 @@ from flowcert_engine.network.evaluate import layer_values
 from flowcert_engine.network.graph import Affine, Elementwise, Layer, Network
 from flowcert_engine.network.reals import Irrational, Reals
 from flowcert_engine.network.weights import bias_of, weights_of
+from flowcert_engine.relations.runs import is_relu
 
 # Layers with more pairs of neurons are matched in order, or not at all.
 MOST_PAIRS = 2**20
@@ -92,7 +93,8 @@ class Numbering:
         places = np.arange(layer.size) * (not layer.function.is_uniform)
         operands = zip(places.tolist(), *(numbers[k].tolist() for k in layer.sources), strict=True)
         (function,) = self._numbers(iter([layer.function]))
-        return self._numbers((int(function), *each) for each in operands)
+        found = self._numbers((int(function), *each) for each in operands)
+        return np.where(is_relu(layer) & (numbers[layer.sources[0]] == ZERO), ZERO, found)
 
     def _sums(self, layer: Affine, numbers: list[Indices]) -> Iterator[Hashable]:
         parts = []
