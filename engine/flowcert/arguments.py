@@ -134,3 +134,15 @@ def names_of(names: Texts | None) -> list[str] | None:
     from flowcert_engine.preconditions.inputs import read_names
 
     return read_names(names)
+
+
+def named_models(given: Texts | Mapping[str, File]) -> dict[str, Path]:
+    """From `NAME=FILE`, a list of such texts, or a mapping."""
+    if isinstance(given, Mapping):
+        return {name: Path(file) for name, file in given.items()}
+    named: dict[str, Path] = {}
+    for name, _, file in (text.partition("=") for text in texts(given)):
+        if not file or name in named:
+            raise InputError(f"--network has {name!r}. Write NAME=FILE, once for each name.")
+        named[name] = Path(file)
+    return named

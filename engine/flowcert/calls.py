@@ -15,7 +15,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from flowcert.arguments import CertifierText
+from flowcert.arguments import CertifierText, named_models
 from flowcert.defaults import OUTPUTS
 from flowcert_engine.evidence import SIGNATURE, Evidence, Fingerprint
 from flowcert_engine.network.source import ModelBytes, model_digest, model_files
@@ -124,6 +124,8 @@ def _items(value: Any) -> Sequence[Any]:
 def _inputs(role: str, value: Any) -> Iterator[tuple[Fingerprint, list[Path]]]:
     if role in CERTIFIERS:
         yield from _certifiers(value)
+    elif role == "network":
+        yield from (_model(f"network {name}", x) for name, x in named_models(value).items())
     elif role in MODELS and value is not None:
         yield _model(role, value)
     elif isinstance(value, str | os.PathLike):

@@ -5,24 +5,26 @@ The engine is imported only where the work is done, so a process that just waits
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from flowcert.answers import Answer, signed
 from flowcert.arguments import (
     CertifierLike,
     CertifierText,
     File,
+    Number,
     Settings,
     TableLike,
     Texts,
     constants_of,
     load_certifier,
     names_of,
+    named_models,
     optional_path,
     positive_seconds,
     source,
@@ -35,22 +37,25 @@ from flowcert.defaults import SEARCH_SECONDS
 from flowcert.jobs import job
 from flowcert.limits import Progress, Step, cut_short, seconds_left, silent, within
 from flowcert_engine.batch.competition import result_text
-from flowcert_engine.data.terms import Statement, Terms
-from flowcert_engine.network.source import Model, ModelLike, as_model
+from flowcert_engine.data.terms import Pairing, Statement, Terms
+from flowcert_engine.network.source import Model, ModelLike, as_model, listed_models, model_files
 from flowcert_engine.properties.outline import Outline, outline
 from flowcert_engine.properties.property import Property, Tensor
 from flowcert_engine.reports.model import Json, Report, Section
 from flowcert_engine.reports.questions import property_question
+from flowcert_engine.reports.relations import relation_question, relation_report
 from flowcert_engine.reports.verdicts import detailed_verdict, verdict_report
 from flowcert_engine.search import results
 from flowcert_engine.search.results import SLOW_STEP, Verdict
 from flowcert_language.errors import InputError
-from flowcert_language.files import write_atomically
+from flowcert_language.files import refuse_overwriting, write_atomically
 from flowcert_language.library import DEFAULT_CERTIFIER
 from flowcert_language.workers import WorkerCrashed, WorkerTimeout, available_cores
 
 if TYPE_CHECKING:
+    from flowcert_engine.certifier import Certifier
     from flowcert_engine.network.graph import Network
+    from flowcert_engine.relations.claims import Claims
 
 INPUT_SUFFIXES = (".cf", ".onnx", ".data", ".vnnlib", ".gz")
 
@@ -63,6 +68,7 @@ class Result(Answer, results.Result):
     tensors: tuple[Tensor, ...] = ()
     bounds: OutputBounds | None = None
     statement: Statement | None = None
+    pairing: Pairing | None = None
     outline: Outline | None = None
 
     @property
@@ -71,10 +77,20 @@ class Result(Answer, results.Result):
         found = self.counterexample
         return self.statement.named_inputs(found.input) if found and self.statement else None
 
+    @property
+    def runs(self) -> list[dict[str, Any]] | None:
+        """The `inputs` and `outputs` by name of each `run` of a counterexample that has several."""
+        found = self.counterexample
+        return self.pairing.named(found.input, found.output) if found and self.pairing else None
+
     def question(self) -> Sequence[str | Section]:
+        if self.pairing:
+            return relation_question(self.pairing)
         return [*property_question(self.outline, self.statement)]
 
     def report(self, detailed: bool = False, previous: "Result | None" = None) -> Report:
+        if self.pairing:
+            return relation_report(self, self.pairing, detailed, previous)
         if not detailed:
             return verdict_report(self, self.statement)
         before = None if previous is None else previous.bounds
@@ -92,6 +108,11 @@ def certify(
     domain: TableLike | None = None,
     where: Texts = (),
     post: Texts = (),
+    monotone: Texts = (),
+    ignore: Texts = (),
+    same_as: ModelLike | None = None,
+    tolerance: Number | None = None,
+    network: Texts | Mapping[str, File] = (),
     names: Texts | None = None,
     label_column: str | None = None,
     head: str | None = None,
@@ -105,7 +126,9 @@ def certify(
     """Decide a property of a model. `single_pass` makes no attack and splits nothing.
 
     In place of a `property` file, the ranges of the `domain` table and the conditions in `where`
-    give the region, and `post` says what must hold there.
+    give the region, and `post` says what must hold there. Or `monotone`, `ignore` or `same_as`
+    compares two runs there, within any `tolerance`. For a file that declares several networks,
+    `network` gives the other models by name.
     `optimise` gives each bound of the first pass so many steps on the free parameters.
     `with_bounds` adds the output bounds and the lost margin. The time limit covers loading.
     """
@@ -118,8 +141,14 @@ def certify(
         names_of(names),
         label_column,
         head,
+        texts(monotone),
+        texts(ignore),
+        None if same_as is None else as_model(same_as),
+        tolerance,
+        named_models(network),
     )
     terms.require_region()
+    terms.check()
     saved = optional_path(save_property)
     if saved and saved.suffix.lower() != ".vnnlib":
         raise InputError(f"--save-property writes VNN-LIB. End {saved} in .vnnlib.")
@@ -154,9 +183,15 @@ def compete(
         raise InputError(
             f"RESULT is {path}, which looks like an input. Check the order of the arguments."
         )
+    named = listed_models(str(model), Path) if isinstance(model, Path) else {}
+    refuse_overwriting(path, [file for each in named.values() for file in model_files(each)])
     # An earlier instance's answer must not outlive an error or a kill in this one.
     write_atomically(path, b"unknown\n")
-    found = _decide(_Question(certifier, as_model(model), Terms(Path(property))), timeout, progress)
+    first, terms = (
+        as_model(next(iter(named.values()), model)),
+        Terms(Path(property), networks=named),
+    )
+    found = _decide(_Question(certifier, first, terms), timeout, progress)
     write_atomically(path, result_text(found, found.tensors).encode())
     return found
 
@@ -185,20 +220,41 @@ def _decide(question: _Question, timeout: float | None, progress: Progress) -> R
     return Result(verdict, time.monotonic() - start, reason)
 
 
-def _stated(question: _Question, network: "Network") -> tuple[Property, Statement | None]:
-    """It is saved before the search, so that a time-out does not cost the file."""
-    from flowcert_engine.properties.vnnlib import load_property
+def _save(question: _Question, text: Callable[[], str]) -> None:
+    """Before the search, so that a time-out does not cost the file."""
+    if question.saved:
+        content = text().encode(errors="replace")
+        write_atomically(question.saved, signed(question.saved, content, question.evidence))
 
-    terms = question.terms
-    if terms.property and not terms.is_typed() and not question.saved:
-        return load_property(terms.property), None  # Without loading the parser of conditions.
+
+def _stated(
+    question: _Question, query: Property | None, network: "Network"
+) -> tuple[Property, Statement | None]:
+    if query and not question.saved:
+        return query, None  # Without loading the parser of conditions.
     from flowcert_engine.data.domain import property_text, read_property
 
-    property, statement = read_property(terms, network)
-    if question.saved:
-        text = property_text(property, statement).encode(errors="replace")
-        write_atomically(question.saved, signed(question.saved, text, question.evidence))
+    property, statement = read_property(question.terms, network)
+    _save(question, lambda: property_text(property, statement))
     return property, statement
+
+
+def _claims(
+    question: _Question, query: Property | None, ready: Callable[[], "Certifier"]
+) -> "Claims | None":
+    """Those about several runs, if that is what is asked."""
+    terms, model = question.terms, question.model
+    if not terms.relations() and not terms.networks and not (query and len(query.networks) > 1):
+        return None
+    from flowcert_engine.relations.claims import Claims
+
+    if query:
+        return Claims.of_query(ready, query, model, terms.networks)
+    return Claims.of_terms(ready, terms, [model, *filter(None, [terms.same_as])])
+
+
+def _share_of(progress: Progress) -> Callable[[float], None]:
+    return lambda share: progress(Step(f"{int(100 * share)}% of the region is safe", share))
 
 
 def _search(question: _Question, start: float, deadline: float, progress: Progress) -> Result:
@@ -215,11 +271,28 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
         )
         from flowcert_engine.network.load import load_network
         from flowcert_engine.network.replay import Runner
+        from flowcert_engine.properties.vnnlib import load_query
         from flowcert_engine.search.bounds import output_bounds
         from flowcert_engine.search.verifier import Verifier
 
+        terms, written = question.terms, (question.saved,) if question.saved else ()
+        query = load_query(terms.property) if terms.property and not terms.is_typed() else None
+        if claims := _claims(question, query, ready):
+            _save(question, claims.to_vnnlib)
+            ready()
+            progress(Step("Bounding"))
+            found, pairing = claims.decide(
+                not question.single_pass,
+                seconds_left(deadline),
+                _share_of(progress),
+                available_cores(),
+            )
+            found = replace(found, seconds=time.monotonic() - start)
+            return Result.of(
+                found, tensors=query.tensors if query else (), pairing=pairing, written=written
+            )
         network = load_network(model, lambda: ready().declared)
-        property, statement = _stated(question, network)
+        property, statement = _stated(question, query, network)
         verifier = Verifier(ready(), network, Runner(model, ready().declared))
         verifier.prove(property, prover)
     progress(Step("Bounding"))
@@ -238,7 +311,7 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
         tensors=property.tensors,
         statement=statement,
         outline=outline(property),
-        written=(question.saved,) if question.saved else (),
+        written=written,
     )
     # After a time-out in the first pass, another pass would take as long again.
     if question.with_bounds and (found.margins or found.verdict is not Verdict.TIMEOUT):

@@ -39,7 +39,7 @@ VaryOption = Annotated[
 ]
 ToleranceOption = Annotated[
     str | None,
-    typer.Option(metavar="T", help="How far a regressor's output may move, as in 10 or 5%."),
+    typer.Option(metavar="T", help="How far an output may move, as in 10 or 5%."),
 ]
 NormOption = Annotated[
     str | None,

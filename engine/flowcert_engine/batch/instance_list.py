@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from flowcert_engine.data.spreadsheet import Line, Sheet, is_comment, plain_number
-from flowcert_engine.network.source import model_files
+from flowcert_engine.network.source import listed_models, model_files
 from flowcert_language.errors import InputError
 from flowcert_language.files import MEGABYTE
 
@@ -19,13 +20,20 @@ LIMIT_HEADING = r"time.?(out|limit)|^(limit|seconds)$"
 
 @dataclass(frozen=True)
 class Instance:
-    """`names` are the model and the property as the list has them."""
+    """`names` are the model and the property as the list has them.
+
+    For a property of several networks, the list may give all the `networks` in the model's place.
+    """
 
     line: int
     names: tuple[str, str]
     model: Path
     property: Path
     timeout: float
+    networks: tuple[tuple[str, Path], ...] = ()
+
+    def models(self) -> list[Path]:
+        return [path for _, path in self.networks] or [self.model]
 
 
 def read_instances(path: Path, timeout: float | None = None) -> list[Instance]:
@@ -50,7 +58,7 @@ def read_instances(path: Path, timeout: float | None = None) -> list[Instance]:
 
 def files_of(instances: Sequence[Instance]) -> list[Path]:
     """All that they read, the models' external data included."""
-    models = {each.model for each in instances}
+    models = {model for each in instances for model in each.models()}
     return [*(path for m in models for path in model_files(m)), *(x.property for x in instances)]
 
 
@@ -85,10 +93,10 @@ def _instance(sheet: Sheet, row: Line, mark: str, cap: float | None) -> Instance
             row.number,
             f"The time limit {limit[:40]!r} is not a number of seconds above 0. Correct it.",
         )
-    paths = (_located(sheet.path.parent, name) for name in (model, property))
-    return Instance(
-        row.number, (model, property), next(paths), next(paths), min(seconds, cap or seconds)
-    )
+    located, seconds = partial(_located, sheet.path.parent), min(seconds, cap or seconds)
+    networks = tuple(listed_models(model, located).items())
+    first = networks[0][1] if networks else located(model)
+    return Instance(row.number, (model, property), first, located(property), seconds, networks)
 
 
 def _located(folder: Path, name: str) -> Path:

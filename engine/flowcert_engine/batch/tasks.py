@@ -13,7 +13,8 @@ from flowcert_engine.batch.journal import ERROR, InstanceResult
 from flowcert_engine.batch.workers import start, within
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.source import model_digest
-from flowcert_engine.properties.vnnlib import PROPERTY_BYTES, load_property
+from flowcert_engine.properties.vnnlib import PROPERTY_BYTES, load_query
+from flowcert_engine.relations.claims import Claims
 from flowcert_engine.search.proofs import Proofs
 from flowcert_engine.search.results import Result
 from flowcert_engine.search.verifier import Verifier
@@ -48,6 +49,7 @@ def key_of(task: Task, digest: Callable[[Path, bool], str] = file_digest) -> str
     instance = task.instance
     question = {
         "files": (digest(instance.model, True), digest(instance.property, False)),
+        "networks": [(name, digest(path, True)) for name, path in instance.networks],
         "certifier": task.certifier.digest,
         "proofs": sorted((rule, verdict.value) for rule, verdict in task.proofs.verdicts.items()),
         "options": (instance.timeout, task.single_pass, task.optimise),
@@ -91,10 +93,15 @@ def solve(worker: Worker, task: Task) -> InstanceResult:
 
 def _decide(task: Task) -> Result:
     began, instance, search = time.monotonic(), task.instance, not task.single_pass
-    verifier = Verifier.for_model(task.certifier, instance.model, task.proofs)
-    property = load_property(instance.property)
-    left = instance.timeout - (time.monotonic() - began)
-    result = verifier.decide(
-        property, attack=search, split=search, timeout=left, optimise=task.optimise
-    )
+    query, deadline = load_query(instance.property), began + instance.timeout
+    if len(query.networks) > 1 or instance.networks:
+        claims = Claims.of_query(
+            lambda: task.certifier, query, instance.model, dict(instance.networks)
+        )
+        result, _ = claims.decide(search, deadline - time.monotonic(), proofs=task.proofs)
+    else:
+        verifier = Verifier.for_model(task.certifier, instance.model, task.proofs)
+        result = verifier.decide(
+            query, attack=search, split=search, timeout=deadline - time.monotonic(), optimise=task.optimise
+        )
     return replace(result, seconds=time.monotonic() - began)

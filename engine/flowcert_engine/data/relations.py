@@ -59,10 +59,20 @@ def _directions(texts: Sequence[str]) -> Iterator[tuple[str, int, str | None]]:
 
 class _Asker:
     def __init__(
-        self, networks: Sequence[Network], domain: Domain, statement: Statement, head: str | None, tolerance: Amount | None
+        self,
+        networks: Sequence[Network],
+        domain: Domain,
+        statement: Statement,
+        head: str | None,
+        tolerance: Amount | None,
     ) -> None:
         self._first, self._second = networks[0], networks[-1]
-        self._domain, self._statement, self._head, self._tolerance = domain, statement, head, tolerance
+        self._domain, self._statement, self._head, self._tolerance = (
+            domain,
+            statement,
+            head,
+            tolerance,
+        )
         self._size = self._first.output_size
 
     def monotone(self, name: str, sign: int, output: str | None) -> Asked:
@@ -76,9 +86,16 @@ class _Asker:
         if scores is not None:
             case = (replace(self._falls(scores)[0], origin=Origin(case[0])),)
         relation = self._moving([i], (case,), on_scores=scores is not None, ordered=True)
-        moves = ("fall" if sign > 0 else "rise") + "{}" + (f" by more than {self._tolerance}" if self._tolerance else "")
+        moves = (
+            ("fall" if sign > 0 else "rise")
+            + "{}"
+            + (f" by more than {self._tolerance}" if self._tolerance else "")
+        )
         rises = f"as {self._statement.inputs[i]} rises"
-        claims = f"{output} never {moves.format('s')} {rises}", f"{output} can {moves.format('')} {rises}"
+        claims = (
+            f"{output} never {moves.format('s')} {rises}",
+            f"{output} can {moves.format('')} {rises}",
+        )
         return relation, self._pairing(*claims, TWO_RUNS)
 
     def ignoring(self, texts: Sequence[str]) -> Asked:
@@ -88,7 +105,9 @@ class _Asker:
         cases, what = self._differing()
         relation = self._moving(moved, cases, on_scores=not self._tolerance, ordered=False)
         subject = f"changing only {' or '.join(names[i] for i in moved)}"
-        return relation, self._pairing(f"{subject} never changes {what}", f"{subject} can change {what}", TWO_RUNS)
+        return relation, self._pairing(
+            f"{subject} never changes {what}", f"{subject} can change {what}", TWO_RUNS
+        )
 
     def same_as(self, titles: Sequence[str]) -> Asked:
         _check_alike(self._first, self._second, titles)
@@ -101,7 +120,9 @@ class _Asker:
         property = Property(len(inputs), 2 * self._size, regions)
         both = " and ".join(titles)
         claims = f"{both} never differ in {what}", f"{both} can differ in {what}"
-        return Relation(property, (inputs, inputs), (0, 1), not self._tolerance), self._pairing(*claims, titles)
+        return Relation(property, (inputs, inputs), (0, 1), not self._tolerance), self._pairing(
+            *claims, titles
+        )
 
     def _pairing(self, holds: str, broken: str, titles: Sequence[str]) -> Pairing:
         stated = self._statement
@@ -112,7 +133,11 @@ class _Asker:
         """A binary classifier speaks for its second class, as its single score does."""
         heads = [class_head(self._first, self._head)] if self._head else heads_of(self._first)
         head, outputs = heads[0], self._statement.outputs
-        is_binary = head.size == 2 and head.final in (Final.SIGMOID, Final.SOFTMAX, Final.LOG_SOFTMAX)
+        is_binary = head.size == 2 and head.final in (
+            Final.SIGMOID,
+            Final.SOFTMAX,
+            Final.LOG_SOFTMAX,
+        )
         if len(heads) == 1 and (head.size == 1 or is_binary):
             return outputs[head.outputs[-1]]
         example = outputs[head.start] if outputs[head.start].startswith("P(") else f"Y_{head.start}"
@@ -138,13 +163,17 @@ class _Asker:
     def _falls(self, terms: Sum) -> tuple[Row, ...]:
         """The sum is less in the second run by more than the tolerance, or than its share of |first|."""
         limit = self._tolerance or Amount(ZERO)
-        scales, bound = ((1 - limit.size, 1 + limit.size), ZERO) if limit.relative else ((ONE,), -limit.size)
+        scales, bound = (
+            ((1 - limit.size, 1 + limit.size), ZERO) if limit.relative else ((ONE,), -limit.size)
+        )
         earlier = ({j: -scale * c for j, c in terms.items() if scale} for scale in scales)
         return tuple(Row({}, self._later(terms) | each, bound, strict=True) for each in earlier)
 
     def _differing(self) -> tuple[Clauses, str]:
         if self._tolerance:
-            outputs = class_head(self._first, self._head).outputs if self._head else range(self._size)
+            outputs = (
+                class_head(self._first, self._head).outputs if self._head else range(self._size)
+            )
             cases = tuple(self._falls({j: sign}) for j in outputs for sign in (ONE, -ONE))
             what = self._statement.outputs[outputs[0]] if len(outputs) == 1 else "an output"
             return cases, f"{what} by more than {self._tolerance}"
@@ -153,13 +182,20 @@ class _Asker:
                 "The model gives a number, not a class. Say how far it may move, as in --tolerance 5."
             )
         first, second = (class_head(each, self._head) for each in (self._first, self._second))
-        if first.labels and second.labels and first.labels != second.labels or first.size != second.size:
+        if (
+            (first.labels
+            and second.labels
+            and first.labels != second.labels)
+            or first.size != second.size
+        ):
             raise InputError("The two models have other classes, or have them in another order.")
         second = replace(second, start=second.start + self._size)
         pairs = permutations(range(len(first.classes)), 2)
         return tuple(_other_class(first, second, a, b) for a, b in pairs), "the class"
 
-    def _moving(self, moved: Sequence[int], cases: Clauses, on_scores: bool, ordered: bool) -> Relation:
+    def _moving(
+        self, moved: Sequence[int], cases: Clauses, on_scores: bool, ordered: bool
+    ) -> Relation:
         """The second run has variables of its own for the `moved` inputs."""
         size, parts = self._first.input_size, self._domain.regions
         places = [size + moved.index(i) if i in moved else i for i in range(size)]
@@ -167,13 +203,20 @@ class _Asker:
         if any(x.box.ball and not x.box.ball.weights.keys().isdisjoint(moved) for x in parts):
             raise InputError(f"The region's ball limits {names}. Give a range in its place.")
         if len(parts) ** 2 > MOST_PAIRS:
-            raise InputError(f"The region has more than {MOST_PAIRS:,} pairs of parts. Simplify --where.")
+            raise InputError(
+                f"The region has more than {MOST_PAIRS:,} pairs of parts. Simplify --where."
+            )
         order = (Row({moved[0]: ONE, size: -ONE}, {}, ZERO),) * ordered
         symmetric = not ordered and not (self._tolerance and self._tolerance.relative)
         regions = []
         for (k, first), (other, second) in product(enumerate(parts), repeat=2):
-            if (k <= other or not symmetric) and (box := _both(first.box, second.box, moved, ordered)):
-                later = [[replace(x, inputs=summed(x.inputs, places)) for x in own] for own in second.cases]
+            if (k <= other or not symmetric) and (
+                box := _both(first.box, second.box, moved, ordered)
+            ):
+                later = [
+                    [replace(x, inputs=summed(x.inputs, places)) for x in own]
+                    for own in second.cases
+                ]
                 own = tuple((*order, *a, *b, *c) for a, b, c in product(first.cases, later, cases))
                 regions.append(Region(box, own))
         if not (found := tuple(each for each in regions if not has_no_input(each))):
@@ -187,7 +230,10 @@ class _Asker:
 
 def _both(first: Box, second: Box, moved: Sequence[int], ordered: bool) -> Box | None:
     """None unless the boxes have two points that differ in the moved inputs alone."""
-    differs = (first.lower[i] < second.upper[i] or (not ordered and second.lower[i] < first.upper[i]) for i in moved)
+    differs = (
+        first.lower[i] < second.upper[i] or (not ordered and second.lower[i] < first.upper[i])
+        for i in moved
+    )
     if not any(differs):
         return None
     lower, upper = list(first.lower), list(first.upper)
@@ -196,7 +242,9 @@ def _both(first: Box, second: Box, moved: Sequence[int], ordered: bool) -> Box |
         if lower[i] > upper[i]:
             return None
     return Box(
-        (*lower, *(second.lower[i] for i in moved)), (*upper, *(second.upper[i] for i in moved)), ball=first.ball
+        (*lower, *(second.lower[i] for i in moved)),
+        (*upper, *(second.upper[i] for i in moved)),
+        ball=first.ball,
     )
 
 
@@ -220,7 +268,9 @@ def _other_class(first: Head, second: Head, a: int, b: int) -> tuple[Row, ...]:
     rows = []
     for head, winner in ((first, a), (second, b)):
         pairs = zip(wins(replace(head, final=Final.NONE), winner), wins(head, winner), strict=True)
-        rows += [replace(x, strict=False, origin=Origin(replace(y, strict=False))) for x, y in pairs]
+        rows += [
+            replace(x, strict=False, origin=Origin(replace(y, strict=False))) for x, y in pairs
+        ]
     (early, one), (late, other) = first.margin(b, a), second.margin(a, b)
     apart = Row({}, early | late, ZERO, strict=True)
     return (replace(apart, origin=Origin(replace(apart, bound=-one - other))), *rows)

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from flowcert_engine.network.source import Model
 from flowcert_language.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +26,26 @@ class Terms:
     head: str | None = None
     monotone: Sequence[str] = ()
     ignore: Sequence[str] = ()
+    same_as: Model | None = None
     tolerance: object = None
+    networks: Mapping[str, Path] = field(default_factory=dict)
+
+    def relations(self) -> list[str]:
+        """The options given that compare two runs."""
+        given = {"--monotone": self.monotone, "--ignore": self.ignore, "--same-as": self.same_as}
+        return [option for option, value in given.items() if value]
+
+    def check(self) -> None:
+        if len(asked := self.relations() + ["--post"] * bool(self.post)) > 1:
+            raise InputError(
+                f"{asked[0]} and {asked[1]} each say what must hold. Ask one at a time."
+            )
+        if self.tolerance is not None and not self.relations():
+            raise InputError(
+                "--tolerance is for comparing outputs. Add --monotone, --ignore, --same-as or --data."
+            )
+        if self.networks and (self.property is None or self.is_typed()):
+            raise InputError("--network is for a PROPERTY that declares several, and stands alone.")
 
     def require_region(self) -> None:
         if self.property is None and self.domain is None and not self.where:
@@ -34,7 +54,9 @@ class Terms:
     def is_typed(self) -> bool:
         """Whether there is more to it than a property file."""
         given = (self.domain, self.names, self.label_column, self.head)
-        return bool(self.where or self.post) or any(each is not None for each in given)
+        return bool(self.where or self.post or self.relations()) or any(
+            each is not None for each in given
+        )
 
 
 @dataclass(frozen=True)
@@ -90,7 +112,12 @@ class Pairing:
         """With a name for each X_i and Y_j. A prime marks the second run's, where runs share names."""
         names: dict[str, str] = {}
         for number, (run, own) in enumerate(zip(self.runs, places, strict=True)):
-            prime, start = "'" * number * bool(self.statement), sum(len(x.outputs) for x in self.runs[:number])
-            names = {f"X_{k}": name + prime for k, name in zip(own, run.inputs, strict=True)} | names
+            prime, start = (
+                "'" * number * bool(self.statement),
+                sum(len(x.outputs) for x in self.runs[:number]),
+            )
+            names = {
+                f"X_{k}": name + prime for k, name in zip(own, run.inputs, strict=True)
+            } | names
             names |= {f"Y_{start + j}": name + prime for j, name in enumerate(run.outputs)}
         return re.sub(r"\b[XY]_\d+", lambda match: names.get(match[0], match[0]), text)

@@ -46,12 +46,12 @@ def scores_and(network: Network, odds_of: Sequence[int], values_of: Sequence[int
             parts.append(odds(builder, z.reshape(1, -1), wanted, np.ones_like(wanted)))
     for head, z in scores:
         if len(places := np.flatnonzero(np.isin(head.outputs, values_of))):
-            parts.append(_applied(builder, head, z).take(places))
+            parts.append(applied(builder, head, z).take(places))
     heads = () if odds_of or values_of else heads
     return replace(network, layers=builder.finish(builder.join(parts)), softmax=False, heads=heads)
 
 
-def _applied(builder: Builder, head: Head, z: View) -> View:
+def applied(builder: Builder, head: Head, z: View) -> View:
     if head.final is Final.SIGMOID:
         return builder.elementwise("Sigmoid", z)
     live = np.ones((1, head.size), bool)

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,6 +53,14 @@ def as_model(given: object) -> Model:
             "Use a smaller model."
         )
     return ModelBytes(bytes(given))
+
+
+def listed_models(text: str, located: Callable[[str], Path]) -> dict[str, Path]:
+    """VNN-COMP gives the models of several networks as `[('f', 'a.onnx'), ('g', 'b.onnx')]`."""
+    pair = r"""[(\[]\s*['"]([^'"]+)['"]\s*,\s*['"]([^'"]+)['"]\s*[)\]]"""
+    if not re.fullmatch(rf"\[(?:\s*{pair}\s*,?)+\s*\]", text):
+        return {}
+    return {name: located(path) for name, path in re.findall(pair, text)}
 
 
 def model_content(model: Model) -> bytes:

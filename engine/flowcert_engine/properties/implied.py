@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from itertools import permutations, product
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from flowcert_engine.numerics.lp import LinearProgram
 from flowcert_engine.numerics.rounding import TINY, gamma
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.property import Box, Region, Row
+from flowcert_engine.properties.relation import equal_pairs
 from flowcert_engine.properties.syntax import in_range
 
 Bounds = dict[int, Fraction]
@@ -20,6 +22,7 @@ def implied_bounds(
 ) -> tuple[Bounds, Bounds] | None:
     """The stated bounds and those missing ones that the rows give. None if no input meets all."""
     on_inputs = [row for row in rows if not row.outputs]
+    lower, upper = _through_equations(lower, upper, on_inputs)
     sides, read = {-1: dict(lower), 1: dict(upper)}, {i for row in on_inputs for i in row.inputs}
     missing = [(i, sign) for i in sorted(read) for sign, side in sides.items() if i not in side]
     if not missing:
@@ -34,6 +37,16 @@ def implied_bounds(
     except smt.Undecided:
         return lower, upper
     return sides[-1], sides[1]
+
+
+def _through_equations(lower: Bounds, upper: Bounds, rows: Sequence[Row]) -> tuple[Bounds, Bounds]:
+    """A second run's inputs are often just set equal to the first's, too many for the solver."""
+    lower, upper = dict(lower), dict(upper)
+    for pair in equal_pairs(rows):
+        for side, (i, j) in product((lower, upper), permutations(pair)):
+            if j in side:
+                side.setdefault(i, side[j])
+    return lower, upper
 
 
 def has_no_input(region: Region) -> bool:

@@ -101,16 +101,28 @@ class Tensor:
     is_output: bool
     start: int
     shape: tuple[int, ...]
+    network: int = 0
+
+
+@dataclass(frozen=True)
+class Declared:
+    """One of a query's networks. Their inputs follow one another, as do their outputs."""
+
+    name: str
+    input_size: int
+    output_size: int
+    equal_to: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Property:
-    """It holds if no region has an unsafe point. Only VNN-LIB 2.0 declares tensors."""
+    """It holds if no region has an unsafe point. Only VNN-LIB 2.0 declares tensors and networks."""
 
     input_size: int
     output_size: int
     regions: tuple[Region, ...]
     tensors: tuple[Tensor, ...] = ()
+    networks: tuple[Declared, ...] = ()
 
     @property
     def input_tensors(self) -> tuple[tuple[int, ...], ...]:

@@ -27,7 +27,7 @@ def relation_of(property: Property) -> Relation:
     """From VNN-LIB. Inputs that every case sets equal become one variable."""
     cases = [case for region in property.regions for case in region.cases]
     groups = {i: {i} for i in range(property.input_size)}
-    for i, j in set.intersection(*map(_equal_pairs, cases)) if cases else ():
+    for i, j in set.intersection(*map(equal_pairs, cases)) if cases else ():
         merged = groups[i] | groups[j]
         groups.update(dict.fromkeys(merged, merged))
     firsts = {first: k for k, first in enumerate(sorted({min(each) for each in groups.values()}))}
@@ -49,7 +49,7 @@ def gap_of(row: Row) -> tuple[int, int, Fraction] | None:
     return (i, j, row.bound / factor) if factor else None
 
 
-def _equal_pairs(case: Sequence[Row]) -> set[tuple[int, int]]:
+def equal_pairs(case: Sequence[Row]) -> set[tuple[int, int]]:
     ordered = {gap[:2] for gap in map(gap_of, case) if gap and gap[2] == 0}
     return {(i, j) for i, j in ordered if i < j and (j, i) in ordered}
 

@@ -3,7 +3,7 @@
 import math
 import re
 
-from flowcert_engine.properties.property import Tensor
+from flowcert_engine.properties.property import Declared, Tensor
 from flowcert_engine.properties.syntax import Form, Malformed, quoted
 
 MOST_VARIABLES = 2**22
@@ -20,11 +20,12 @@ class Variables:
         self.sizes = [0, 0]  # Of the inputs and of the outputs.
         self._scalars: dict[str, Variable] = {}
         self._tensors: dict[str, Tensor] = {}
+        self.networks: list[Declared] = []
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
-        """The inputs, and then the outputs."""
-        return tuple(sorted(self._tensors.values(), key=lambda each: each.is_output))
+        """Network by network: the inputs, and then the outputs."""
+        return tuple(sorted(self._tensors.values(), key=lambda x: (x.network, x.is_output)))
 
     def input_name(self, number: int) -> str:
         """As the file writes it."""
@@ -56,20 +57,33 @@ class Variables:
         self._grow(form, is_output, number + 1)
 
     def declare_network(self, form: Form) -> None:
-        if self._tensors or self._scalars:
-            raise Malformed(form, "Only one network is supported. Remove the other declarations.")
-        named = []
+        if self._scalars:
+            raise Malformed(form, "This mixes VNN-LIB 2.0 with 1.0. Remove the other declarations.")
+        earlier = {each.name: each for each in self.networks}
+        if len(form) < 2 or not isinstance(form[1], str) or form[1] in earlier:
+            raise Malformed(form, "Write `(declare-network NAME ...)`, with a new name.")
+        named, starts, likeness = [], list(self.sizes), None
         for part in form[2:]:
-            if not isinstance(part, Form) or part[:1] not in (
-                ["declare-input"],
-                ["declare-output"],
-            ):
-                raise Malformed(
-                    part if isinstance(part, Form) else form,
-                    "A network may declare inputs and outputs only. Remove the rest.",
-                )
-            self._declare_tensor(part)
-            named += [part] if len(part) > 3 else []
+            match part:
+                case ["declare-input" | "declare-output", *_] if isinstance(part, Form):
+                    self._declare_tensor(part)
+                    named += [part] if len(part) > 3 else []
+                case ["equal-to" | "isomorphic-to", str(other)] if (
+                    other in earlier and not likeness
+                ):
+                    likeness = part[0], earlier[other]
+                case _:
+                    raise Malformed(
+                        part if isinstance(part, Form) else form,
+                        "A network may declare inputs and outputs, and be `equal-to` or "
+                        "`isomorphic-to` one earlier network. Remove the rest.",
+                    )
+        sizes = self.sizes[0] - starts[0], self.sizes[1] - starts[1]
+        if earlier and not all((*sizes, *starts)):
+            raise Malformed(form, "Each network needs an input and an output. Declare them.")
+        # Networks that are isomorphic are told from any others by their models alone.
+        same = likeness[1] if likeness and likeness[0] == "equal-to" else None
+        self.networks.append(Declared(form[1], *sizes, same and (same.equal_to or same.name)))
         for part in named:
             if sum(each[:1] == part[:1] for each in form[2:]) > 1:
                 raise Malformed(
@@ -90,7 +104,8 @@ class Variables:
                 "network over the reals. Declare it `real`.",
             )
         is_output, shape = form[0] == "declare-output", _integers(typed[2])
-        self._tensors[words[1]] = Tensor(words[1], is_output, self.sizes[is_output], shape)
+        start, network = self.sizes[is_output], len(self.networks)
+        self._tensors[words[1]] = Tensor(words[1], is_output, start, shape, network)
         self._grow(form, is_output, self.sizes[is_output] + math.prod(shape))
 
     def _grow(self, form: Form, is_output: bool, size: int) -> None:

@@ -1,4 +1,4 @@
-"""Reading VNN-LIB 1.0, and 2.0 for a single network."""
+"""Reading VNN-LIB 1.0 and 2.0."""
 
 import re
 from dataclasses import replace
@@ -20,6 +20,17 @@ IGNORED = ("set-logic", "set-info", "set-option", "get-model", "get-value")
 
 
 def load_property(path: Path) -> Property:
+    """For a job on one network."""
+    property = load_query(path)
+    if len(property.networks) > 1:
+        raise InputError(
+            f"{path} declares {len(property.networks)} networks, and this is about one. "
+            "Give it to `flowcert certify` with a model alone."
+        )
+    return property
+
+
+def load_query(path: Path) -> Property:
     text = read_text(path, PROPERTY_BYTES)
     if text[257:262] == "ustar" and "\0" in text[:257]:
         raise InputError(f"{path} is a tar archive. Unpack it, and name the property inside.")
@@ -78,7 +89,7 @@ def _property(commands: list[Form]) -> Property:
             "Check that it is a whole VNN-LIB file.",
         )
     regions = _within(balls, regions_of(asserts, variables, formulas))
-    return Property(inputs, outputs, regions, variables.tensors)
+    return Property(inputs, outputs, regions, variables.tensors, tuple(variables.networks))
 
 
 def _conjuncts(formula: Form | str) -> list[Form | str]:

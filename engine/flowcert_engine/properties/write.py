@@ -1,16 +1,49 @@
-"""Writing a property as VNN-LIB 1.0, exactly."""
+"""Writing a property as VNN-LIB 1.0, and a relation as 2.0, exactly."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal, localcontext
 from fractions import Fraction
 
 from flowcert_engine.properties.property import Ball, Box, Property, Row
+from flowcert_engine.properties.relation import Relation
 
 
 def to_vnnlib(property: Property, comment: str = "") -> str:
-    lines = [f"; {line}".rstrip() for line in comment.splitlines()]
+    lines = _commented(comment)
     lines += [f"(declare-const X_{i} Real)" for i in range(property.input_size)]
     lines += [f"(declare-const Y_{j} Real)" for j in range(property.output_size)]
+    return "\n".join([*lines, *_asserts(property), ""])
+
+
+def relation_to_vnnlib(relation: Relation, outputs: Sequence[int], comment: str = "") -> str:
+    """Run r is the network f<r>, from X<r> to Y<r>, which has `outputs[r]` entries."""
+    lines, ties = [*_commented(comment), "(vnnlib-version <2.0>)"], []
+    names: dict[str, str] = {}
+    for r, (places, model) in enumerate(zip(relation.places, relation.models, strict=True)):
+        first = relation.models.index(model)
+        lines.append(
+            f"(declare-network f{r}{f' (equal-to f{first})' * (first < r)} "
+            f"(declare-input X{r} real [{len(places)}]) (declare-output Y{r} real [{outputs[r]}]))"
+        )
+        for i, k in enumerate(places):
+            if (name := names.setdefault(f"X_{k}", f"X{r}[{i}]")) != f"X{r}[{i}]":
+                ties.append(f"(assert (== X{r}[{i}] {name}))")
+        names |= {f"Y_{sum(outputs[:r]) + j}": f"Y{r}[{j}]" for j in range(outputs[r])}
+    stated = (
+        replace(region, cases=tuple(tuple(row.stated for row in case) for case in region.cases))
+        for region in relation.property.regions
+    )
+    asserts = "\n".join(_asserts(replace(relation.property, regions=tuple(stated))))
+    return "\n".join([*lines, *ties, re.sub(r"[XY]_\d+", lambda x: names[x[0]], asserts), ""])
+
+
+def _commented(comment: str) -> list[str]:
+    return [f"; {line}".rstrip() for line in comment.splitlines()]
+
+
+def _asserts(property: Property) -> list[str]:
     if len(property.regions) == 1:
         (region,) = property.regions
         first = region.cases[0] if region.cases else ()
@@ -29,7 +62,7 @@ def to_vnnlib(property: Property, comment: str = "") -> str:
     if len(balls) > 1:
         raise ValueError("Regions with different balls have no VNN-LIB that Flowcert reads.")
     asserts += map(_ball_text, filter(None, balls))
-    return "\n".join([*lines, *(f"(assert {each})" for each in asserts), ""])
+    return [f"(assert {each})" for each in asserts]
 
 
 def _box_rows(box: Box) -> list[str]:

@@ -52,9 +52,15 @@ def rises_against(network: Network, box: Box, case: Case, places: Places) -> lis
 def _falling(row: Row, size: int) -> Row | None:
     """The sum c.Y, if the row needs it to be less in the second run than in the first."""
     second = {j - size: c for j, c in row.outputs.items() if j >= size}
-    opposed = row.outputs == {j: -c for j, c in second.items()} | {j + size: c for j, c in second.items()}
+    opposed = row.outputs == {j: -c for j, c in second.items()} | {
+        j + size: c for j, c in second.items()
+    }
     needs_fall = row.bound < 0 or (row.strict and row.bound == 0)
-    return Row({}, second, Fraction(0)) if second and opposed and needs_fall and not row.inputs else None
+    return (
+        Row({}, second, Fraction(0))
+        if second and opposed and needs_fall and not row.inputs
+        else None
+    )
 
 
 def _rows_of_both(case: Case, places: Places) -> list[Row]:
@@ -63,7 +69,9 @@ def _rows_of_both(case: Case, places: Places) -> list[Row]:
     for own in places:
         inputs = {variable: i for i, variable in enumerate(own)}
         rows = (x for x in case if x.inputs and not x.outputs and x.inputs.keys() <= inputs.keys())
-        stated.append({(frozenset((inputs[k], c) for k, c in x.inputs.items()), x.bound) for x in rows})
+        stated.append(
+            {(frozenset((inputs[k], c) for k, c in x.inputs.items()), x.bound) for x in rows}
+        )
     return [Row(dict(terms), {}, bound) for terms, bound in sorted(stated[0] & stated[1], key=str)]
 
 
@@ -78,7 +86,9 @@ def is_contradictory(case: Case, numbers: Sequence[int]) -> bool:
         return True
     try:
         solver = smt.LinearSolver(len(places))
-        solver.require(*(smt.below(smt.products(terms.items()), x.bound, x.strict) for terms, x in rows))
+        solver.require(
+            *(smt.below(smt.products(terms.items()), x.bound, x.strict) for terms, x in rows)
+        )
         return not solver.is_possible()
     except smt.Undecided:
         return False

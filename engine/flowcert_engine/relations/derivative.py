@@ -143,7 +143,9 @@ def _may_fall(rise: Rise, slopes: Slopes, known: Mapping[int, Interval]) -> bool
     signs = [(rise.direction > 0, rise.direction < 0)]
     for number, layer in enumerate(rise.network.layers[1:], 1):
         up, down = np.zeros((2, layer.size), bool)
-        for source, (same, opposite) in zip(layer.sources, _factors(layer, number, slopes), strict=True):
+        for source, (same, opposite) in zip(
+            layer.sources, _factors(layer, number, slopes), strict=True
+        ):
             rises, falls = signs[source]
             up, down = up | same(rises) | opposite(falls), down | same(falls) | opposite(rises)
         low, high = known.get(number, intervals.ANYTHING)
@@ -158,7 +160,9 @@ def _factors(layer: Layer, number: int, slopes: Slopes) -> Iterator[list[Callabl
         return
     for term in layer.terms:
         weights = weights_of(term)
-        masks = (term.weights.with_values(1.0 * (s * weights.value > -weights.slack)) for s in (1, -1))
+        masks = (
+            term.weights.with_values(1.0 * (s * weights.value > -weights.slack)) for s in (1, -1)
+        )
         yield [lambda some, mask=mask: mask.apply(1.0 * some[None])[0] > 0 for mask in masks]  # type: ignore[misc]
 
 
@@ -195,7 +199,9 @@ class DerivativeTree:
     def close(self, solved: Callable[[float], None]) -> bool:
         program, switches = self._program, Switches.of(list(self._gates.values()))
         output = int(self._derivatives[-1][0])
-        return Tree(program, switches, output, 0.0, program.upper, self._deadline).close(self, solved)
+        return Tree(program, switches, output, 0.0, program.upper, self._deadline).close(
+            self, solved
+        )
 
     def suspect(self, point: Floats) -> None:
         self._tried(point[: self._rise.network.input_size])
@@ -230,14 +236,19 @@ def _falling_point(rise: Rise, pieces: dict[int, Indices], deadline: float | Non
     path = trace_exact_path(rise.network, np.zeros(size), pieces)
     if rise.sign * path.output.matrix[0][i] >= 0:
         return None
-    guards = [({k: c for k, c in enumerate(form[:-1]) if c}, -form[-1]) for form in path.guards.matrix]
+    guards = [
+        ({k: c for k, c in enumerate(form[:-1]) if c}, -form[-1]) for form in path.guards.matrix
+    ]
     rows = [(terms, bound, i in terms) for terms, bound in guards]
     rows += [(dict(row.inputs), row.bound, False) for row in rise.rows]
     solver, low, high = smt.LinearSolver(size, deadline), rise.box.lower, rise.box.upper
     solver.require(*map(smt.between, range(size), low, high))
 
     def allowing(step: Fraction) -> str:
-        moved = (smt.below(smt.products(terms.items()), bound - step * terms.get(i, 0), strict) for terms, bound, strict in rows)
+        moved = (
+            smt.below(smt.products(terms.items()), bound - step * terms.get(i, 0), strict)
+            for terms, bound, strict in rows
+        )
         return smt.joined("and", [*moved, smt.between(i, low[i] - step, high[i] - step)])
 
     solver.require(allowing(Fraction(0)))
@@ -272,6 +283,8 @@ def sample(rise: Rise) -> Floats:
     neurons = sum(layer.size for layer in rise.network.layers)
     count = int(np.clip(SWEPT_VALUES // (neurons * (PLACES + 2 * HALVINGS)), 2, 2048))
     rng = np.random.default_rng(0)
-    shares = rng.uniform(-0.5, 0.5, (count, rise.network.input_size)) * rng.choice([1, 2], (count, 1))
+    shares = rng.uniform(-0.5, 0.5, (count, rise.network.input_size)) * rng.choice(
+        [1, 2], (count, 1)
+    )
     place = np.clip(0.5 + shares, 0, 1)
     return np.asarray(rise.ends.lower * (1 - place) + rise.ends.upper * place)

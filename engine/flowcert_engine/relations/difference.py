@@ -25,9 +25,9 @@ from flowcert_engine.relations.slopes import linear_part, slopes_of
 from flowcert_engine.relations.tree import Switches, Tree
 from flowcert_engine.relations.twins import Twins, twins_of
 from flowcert_engine.search.goal import Goal, as_rows
-from flowcert_engine.search.paths.linear import Leaf, deepest_on_path, has_paths
 from flowcert_engine.search.neurons.objectives import shared_conditions
 from flowcert_engine.search.paths.exact import is_affordable, settle_exactly
+from flowcert_engine.search.paths.linear import Leaf, deepest_on_path, has_paths
 
 SAMPLES = 32
 
@@ -84,7 +84,9 @@ def bound_sides(pair: Pair, steps: Interval | None, bounder: Bounder) -> Interva
     return bounder.outputs(pair.with_sides(builder, [earlier[-1], later[-1]]), box)
 
 
-def _slopes_between(layer: Elementwise, twins: Twins, first: Interval, second: Interval) -> Interval:
+def _slopes_between(
+    layer: Elementwise, twins: Twins, first: Interval, second: Interval
+) -> Interval:
     lower, upper = np.zeros((2, layer.size))
     lower[twins.second] = np.minimum(first.lower, second.lower)
     upper[twins.second] = np.maximum(first.upper, second.upper)
@@ -92,19 +94,28 @@ def _slopes_between(layer: Elementwise, twins: Twins, first: Interval, second: I
 
 
 def _from_twins(
-    builder: Builder, layers: tuple[int, int], twins: Twins, box: Interval, places: Indices, bounder: Bounder
+    builder: Builder,
+    layers: tuple[int, int],
+    twins: Twins,
+    box: Interval,
+    places: Indices,
+    bounder: Bounder,
 ) -> int:
     """The second layer again. The inputs at `places` get the ranges of what is not linear."""
     layer = builder.layers[layers[1]]
     assert isinstance(layer, Elementwise)
-    before, after = (View(builder.layers[k].sources[0], own) for k, own in zip(layers, twins[1:], strict=True))
+    before, after = (
+        View(builder.layers[k].sources[0], own) for k, own in zip(layers, twins[1:], strict=True)
+    )
     step = builder.add([after, -before])
     ends = bounder.outputs(network_of(builder, builder.join([before, after, step])), box)
     first, second, change = map(Interval, *(end.reshape(3, -1) for end in ends))
     slopes = _slopes_between(layer, twins, first, second)
     factor, rest = linear_part(slopes, change)
     # A neuron that is far from its twin is better relaxed by itself.
-    chosen: Mask = np.isfinite([factor, *rest]).all(axis=0) & (change.magnitude < second.upper - second.lower)
+    chosen: Mask = np.isfinite([factor, *rest]).all(axis=0) & (
+        change.magnitude < second.upper - second.lower
+    )
     chosen |= (slopes.lower == slopes.upper) & np.isfinite(rest).all(axis=0)
     if not chosen.any():
         return layers[1]
@@ -118,17 +129,26 @@ def _from_twins(
     linear = builder.whole(builder.in_order(step * reals(np.where(chosen, factor, 0))))
     parts = [spread(each) for each in (View(layers[0], twins.first), linear, View(0, places))]
     if len(own := np.flatnonzero(parts[0].index < 0)):
-        parts.append(View(layers[1], np.where(np.isin(np.arange(layer.size), own), np.arange(layer.size), -1)))
+        parts.append(
+            View(
+                layers[1], np.where(np.isin(np.arange(layer.size), own), np.arange(layer.size), -1)
+            )
+        )
     return builder.in_order(builder.add(parts))
 
 
 class DifferenceTree:
     """Splits ReLUs of both runs, and of their changes. `tried` gets inputs that seem unsafe."""
 
-    def __init__(self, pair: Pair, cases: Indices, bounder: Bounder, tried: Callable[[Floats], None]) -> None:
+    def __init__(
+        self, pair: Pair, cases: Indices, bounder: Bounder, tried: Callable[[Floats], None]
+    ) -> None:
         self._pair, self._tried, self._deadline = pair, tried, bounder.deadline
         builder = Builder(Input("X", len(pair.box.lower)))
-        runs = [copy_run(builder, each, View(0, own)) for each, own in zip(pair.networks, pair.places, strict=True)]
+        runs = [
+            copy_run(builder, each, View(0, own))
+            for each, own in zip(pair.networks, pair.places, strict=True)
+        ]
         self._network = pair.with_sides(builder, [run[-1] for run in runs])
         twins = {runs[1][k]: x._replace(layer=runs[0][x.layer]) for k, x in pair.twins.items()}
         self._program = program = Program(bounder)
@@ -153,8 +173,12 @@ class DifferenceTree:
         after = variables[layer.sources[0]][twins.second]
         slopes = _slopes_between(layer, twins, program.range_of(before), program.range_of(after))
         if np.isfinite(slopes).all():
-            change = program.difference(variables[number][twins.second], variables[twins.layer][twins.first])
-            self._changes.append(program.mean_value(program.difference(after, before), slopes, change))
+            change = program.difference(
+                variables[number][twins.second], variables[twins.layer][twins.first]
+            )
+            self._changes.append(
+                program.mean_value(program.difference(after, before), slopes, change)
+            )
 
     def close(self, case: int, solved: Callable[[float], None]) -> bool:
         """The row that reads most outputs is bounded where the case's other rows hold."""

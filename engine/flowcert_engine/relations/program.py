@@ -13,7 +13,6 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.builder import Builder
-from flowcert_engine.properties.property import Row
 from flowcert_engine.network.fold import with_outputs
 from flowcert_engine.network.graph import Affine, Elementwise, Input, Layer, Network
 from flowcert_engine.network.views import View
@@ -22,6 +21,7 @@ from flowcert_engine.numerics.intervals import Interval
 from flowcert_engine.numerics.lp import LinearProgram
 from flowcert_engine.numerics.rounding import add_down, add_up, inflate, linear_range
 from flowcert_engine.plan.lines import Lines
+from flowcert_engine.properties.property import Row
 from flowcert_engine.relations.bounder import Bounder
 from flowcert_engine.relations.runs import is_relu, network_of
 from flowcert_engine.relations.slopes import NoBound, finite
@@ -105,7 +105,9 @@ class Program:
             raise NoBound
         operands = [variables[source] for source in layer.sources]
         if len(set(layer.sources)) < len(operands):  # A square, whose lines would name it twice.
-            operands[1] = self.difference(operands[1], self.free(intervals.point(np.zeros(layer.size))))
+            operands[1] = self.difference(
+                operands[1], self.free(intervals.point(np.zeros(layer.size)))
+            )
         for each in operands:
             self.narrow(each, only_unstable=is_relu(layer))
         return self._curve(layer, operands)

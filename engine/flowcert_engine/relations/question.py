@@ -62,7 +62,9 @@ class Part(NamedTuple):
 class Question:
     """For two runs. Each step may raise TimeoutError, and leaves a sound state."""
 
-    def __init__(self, relation: Relation, networks: Sequence[Network], bounder: Bounder, confirm: Confirm) -> None:
+    def __init__(
+        self, relation: Relation, networks: Sequence[Network], bounder: Bounder, confirm: Confirm
+    ) -> None:
         self._relation, self._bounder, self._confirm = relation, bounder, confirm
         self._networks = list(map(cache(with_plain_kinks), networks))
         self._places = [np.array(each, np.intp) for each in relation.places]
@@ -76,7 +78,9 @@ class Question:
 
     @property
     def rest(self) -> Property:
-        left = (replace(x.region, cases=tuple(x.region.cases[k] for k in x.cases)) for x in self.parts)
+        left = (
+            replace(x.region, cases=tuple(x.region.cases[k] for k in x.cases)) for x in self.parts
+        )
         return replace(self._relation.property, regions=tuple(each for each in left if each.cases))
 
     @property
@@ -90,20 +94,26 @@ class Question:
         contradictory = cache(lambda rows: is_contradictory(rows, numbers))
         for part in self.parts:
             region = part.region
-            part.open[:] = [not contradictory(tuple(x for x in case if x.outputs)) for case in region.cases]
+            part.open[:] = [
+                not contradictory(tuple(x for x in case if x.outputs)) for case in region.cases
+            ]
             lower, upper = self._bound_difference(part)
             for k in part.cases:
                 self._bound_derivatives(part, k)
             place = part.pair.goal.numbers[part.pair.region]
             for case, low, high, is_open in zip(region.cases, lower, upper, part.open, strict=True):
                 low = low if is_open else max(low, 0)
-                self.margins.append(Margin(place, describe_case(case), float(low), float(high), not is_open))
+                self.margins.append(
+                    Margin(place, describe_case(case), float(low), float(high), not is_open)
+                )
 
     def _output_numbers(self) -> list[int]:
         boxes = np.array([part.pair.box for part in self.parts])
         hull, numbering = Interval(boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)), Numbering()
         runs = zip(self._networks, self._places, strict=True)
-        return [int(k) for x, own in runs for k in numbering.outputs(x, own, self._dead(x, own, hull))]
+        return [
+            int(k) for x, own in runs for k in numbering.outputs(x, own, self._dead(x, own, hull))
+        ]
 
     def _dead(self, network: Network, places: Indices, hull: Interval) -> dict[int, Mask]:
         """By layer, the ReLUs that are never active."""
@@ -119,8 +129,12 @@ class Question:
         """The ends of each case's margin."""
         goal, region, steps = part.pair.goal, np.array([part.pair.region]), None
         if len(self._places[0]) == len(self._places[1]):
-            ends = np.array([steps_in(part.region.box, x, self._relation.places) for x in part.region.cases])
-            steps = Interval(floats_below(ends[..., 0].min(axis=0)), floats_above(ends[..., 1].max(axis=0)))
+            ends = np.array(
+                [steps_in(part.region.box, x, self._relation.places) for x in part.region.cases]
+            )
+            steps = Interval(
+                floats_below(ends[..., 0].min(axis=0)), floats_above(ends[..., 1].max(axis=0))
+            )
         sides = bound_sides(part.pair, steps, self._bounder)
         part.open[goal.ruled_out(region, sides.lower[None])[0]] = False
         lower, upper = (goal.by_case(goal.excess(region, end[None]))[0] for end in sides)
@@ -130,7 +144,9 @@ class Question:
         first, second = self._networks
         if first is not second:
             return
-        rises = rises_against(first, part.region.box, part.region.cases[case], self._relation.places)
+        rises = rises_against(
+            first, part.region.box, part.region.cases[case], self._relation.places
+        )
         if rises is not None:
             part.rises[case] = rises
             self.show(part, case, lambda rise: bound_derivative(rise, self._bounder).lower[0] >= 0)

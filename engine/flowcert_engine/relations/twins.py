@@ -36,7 +36,11 @@ class Twins(NamedTuple):
 def twins_of(networks: Sequence[Network], inputs: Sequence[Floats]) -> dict[int, Twins]:
     """By layer of the second run. Activations are paired in order, and neurons by sampled values."""
     curves = [
-        [(k, x) for k, x in enumerate(each.layers) if isinstance(x, Elementwise) and len(x.sources) == 1]
+        [
+            (k, x)
+            for k, x in enumerate(each.layers)
+            if isinstance(x, Elementwise) and len(x.sources) == 1
+        ]
         for each in networks
     ]
     with np.errstate(all="ignore"):
@@ -100,7 +104,10 @@ class Numbering:
         parts = []
         for term in layer.terms:
             rows, columns, positions = term.weights.entries()
-            weights, read = self._constants(weights_of(term))[positions], numbers[term.source][columns]
+            weights, read = (
+                self._constants(weights_of(term))[positions],
+                numbers[term.source][columns],
+            )
             kept = weights.any(axis=1) & (read != ZERO)
             parts.append(np.column_stack([rows, read, weights])[kept])
         entries = np.concatenate(parts)

@@ -1,7 +1,7 @@
 """Deciding a relation: by the difference or the derivative first, and then side by side."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -28,7 +28,6 @@ from flowcert_engine.search.results import EARLY_TIMEOUT, Counterexample, Result
 from flowcert_engine.search.verifier import Verifier
 from flowcert_engine.search.witness import confirm, is_really_met
 from flowcert_language.errors import ProgramError
-from flowcert_language.soundness.service import Prover
 
 # Of the time left. What it leaves goes to the runs side by side, where splitting inputs may win.
 OWN_SHARE = 0.75
@@ -59,12 +58,6 @@ class RelationVerifier:
         cases = (case for region in relation.property.regions for case in region.cases)
         self._unsafe = list(dict.fromkeys(tuple(x for x in case if x.outputs) for case in cases))
 
-    def prove(self, prover: Prover) -> None:
-        """Proves the rules that the runs need ahead of `decide`, with a prover that is warm."""
-        bounder = Bounder(self._certifier, None)
-        bounder.analyzer(self._joint)
-        self._doubt(bounder, prover)
-
     def decide(
         self,
         *,
@@ -79,13 +72,17 @@ class RelationVerifier:
             if len(self._networks) == 2:
                 result = self._decide_pair(search, deadline, progress, cores)
             else:
-                result = self._side_by_side(self._relation.property, search, search, deadline, progress, cores)
+                result = self._side_by_side(
+                    self._relation.property, search, search, deadline, progress, cores
+                )
         except TimeoutError:
             result = Result(Verdict.TIMEOUT, 0, EARLY_TIMEOUT)
         pairs = tuple(map(self._by_run, result.counterexamples))
         return replace(result, seconds=time.monotonic() - start, counterexamples=pairs)
 
-    def _decide_pair(self, search: bool, deadline: float | None, progress: Progress, cores: int) -> Result:
+    def _decide_pair(
+        self, search: bool, deadline: float | None, progress: Progress, cores: int
+    ) -> Result:
         bounder = Bounder(self._certifier, deadline)
         question = Question(self._relation, self._networks, bounder, self._confirm)
         question.one_pass()
@@ -102,7 +99,12 @@ class RelationVerifier:
             result = Result(Verdict.UNKNOWN, 0, unproved)
         elif result is None and question.rest.regions:
             result = self._side_by_side(
-                question.rest, search, search, deadline, lambda x: progress(share + (1 - share) * x), cores
+                question.rest,
+                search,
+                search,
+                deadline,
+                lambda x: progress(share + (1 - share) * x),
+                cores,
             )
             unproved = not result.guaranteed
         elif result is None:
@@ -131,16 +133,22 @@ class RelationVerifier:
         with suppress(TimeoutError):
             question.split_derivatives(progress)
             for part, case in question.open_rises():
-                question.show(part, case, partial(self._search_derivative, question, part, bounder, cores))
+                question.show(
+                    part, case, partial(self._search_derivative, question, part, bounder, cores)
+                )
             question.split_differences(progress)
 
-    def _search_derivative(self, question: Question, part: Part, bounder: Bounder, cores: int, rise: Rise) -> bool:
+    def _search_derivative(
+        self, question: Question, part: Part, bounder: Bounder, cores: int, rise: Rise
+    ) -> bool:
         """That of a smooth network is a network too, whose sign is an ordinary property."""
         if not curved_layer(rise.network) or (network := exact_derivative(rise)) is None:
             return False
         falls = Row({}, {0: Fraction(1)}, Fraction(0), strict=True)
         property = Property(network.input_size, 1, (Region(rise.box, ((*rise.rows, falls),)),))
-        verifier = Verifier(self._certifier, network, lambda x: evaluate(network, x[None]), self._proofs)
+        verifier = Verifier(
+            self._certifier, network, lambda x: evaluate(network, x[None]), self._proofs
+        )
         try:
             result = verifier.decide(property, timeout=_left(bounder.deadline), cores=cores)
         except ProgramError:  # The certifier has no rule for a product.
@@ -161,16 +169,25 @@ class RelationVerifier:
     ) -> Result:
         verifier = Verifier(self._certifier, self._joint, self._run, self._proofs)
         return verifier.decide(
-            property, attack=attack, split=split, timeout=_left(deadline), progress=progress, cores=cores
+            property,
+            attack=attack,
+            split=split,
+            timeout=_left(deadline),
+            progress=progress,
+            cores=cores,
         )
 
     def _run(self, x: Floats) -> Floats:
         """NaN unless the real networks are unsafe too: equal runs often differ in their rounding."""
         exact, y = cache(lambda: list(map(Fraction, x.tolist()))), evaluate(self._joint, x[None])[0]
-        near = (case for case in self._unsafe if np.isfinite(y).all() and _is_nearly_met(case, x, y))
+        near = (
+            case for case in self._unsafe if np.isfinite(y).all() and _is_nearly_met(case, x, y)
+        )
         if not any(is_really_met(self._joint, case, exact()) for case in near):
             return np.full(len(y), np.nan)
-        return np.concatenate([run(x[own]) for run, own in zip(self._runners, self._places, strict=True)])
+        return np.concatenate(
+            [run(x[own]) for run, own in zip(self._runners, self._places, strict=True)]
+        )
 
     def _confirm(self, region: Region, point: Floats) -> None:
         if found := confirm(self._run, self._joint, region, point):
@@ -181,9 +198,9 @@ class RelationVerifier:
         runtime = " and ".join(dict.fromkeys(each.replay.runtime for each in self._runners))
         return replace(found, input=inputs, runtime=runtime)
 
-    def _doubt(self, bounder: Bounder, prover: Prover | None = None) -> str | None:
+    def _doubt(self, bounder: Bounder) -> str | None:
         rules = sorted(bounder.rules, key=lambda rule: (rule.transformer, rule.operator.name))
-        self._proofs = prove_certifier(self._certifier, rules, self._proofs, prover)
+        self._proofs = prove_certifier(self._certifier, rules, self._proofs)
         return doubt(rules, self._proofs)
 
 

@@ -7,11 +7,18 @@ from itertools import zip_longest
 from flowcert_engine.data.terms import Pairing
 from flowcert_engine.reports.model import Json, Report, Section, Table
 from flowcert_engine.reports.tables import notes_on_table, table_data
-from flowcert_engine.reports.verdicts import MOST_NAMED, SHOWN_VALUES, detailed_verdict, verdict_report
+from flowcert_engine.reports.verdicts import (
+    MOST_NAMED,
+    SHOWN_VALUES,
+    detailed_verdict,
+    verdict_report,
+)
 from flowcert_engine.search.results import Counterexample, Result, Verdict
 
 
-def relation_report(result: Result, pairing: Pairing, detailed: bool, previous: Result | None) -> Report:
+def relation_report(
+    result: Result, pairing: Pairing, detailed: bool, previous: Result | None
+) -> Report:
     stated, reason = pairing.statement, result.reason
     if stated and result.verdict in (Verdict.HOLDS, Verdict.VIOLATED):
         claim = pairing.holds if result.verdict is Verdict.HOLDS else pairing.broken

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from flowcert_engine.search.first_pass import FirstPass
+from flowcert_engine.search.results import Counterexample
 from flowcert_engine.search.search import Search
 
 HOLDS = "The property's asserts describe what is unsafe, and no input of its region gets there."
@@ -13,16 +14,15 @@ NOTHING_UNSAFE = (
 )
 
 
-def violated(search: Search) -> str:
-    first = next(iter(search.counterexamples.values()))
+def violated(first: Counterexample) -> str:
     return (
         "The property's asserts describe what is unsafe, and an input of its region gets there: "
         f"the model gives {first.condition}."
     )
 
 
-def timeout(search: Search) -> str:
-    share = math.floor(1000 * search.decided) / 10
+def timeout(decided: float) -> str:
+    share = math.floor(1000 * decided) / 10
     return (
         f"The time ran out with {min(share, 99.9):g}% of the region shown safe and no "
         "counterexample found. Allow more time, or try a tighter certifier."

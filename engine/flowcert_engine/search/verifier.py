@@ -100,13 +100,14 @@ class Verifier:
         except (TimeoutError, WorkerCrashed) as error:
             stopped = error
         if search.counterexamples:
-            verdict, reason = Verdict.VIOLATED, reasons.violated(search)
+            first = next(iter(search.counterexamples.values()))
+            verdict, reason = Verdict.VIOLATED, reasons.violated(first)
         elif unproved:
             verdict, reason = Verdict.UNKNOWN, unproved
         elif search.complete and stopped is None:
             verdict, reason = Verdict.HOLDS, reasons.HOLDS if goals else reasons.NOTHING_UNSAFE
         elif isinstance(stopped, TimeoutError):
-            verdict, reason = Verdict.TIMEOUT, reasons.timeout(search)
+            verdict, reason = Verdict.TIMEOUT, reasons.timeout(search.decided)
         else:
             verdict, reason = Verdict.UNKNOWN, reasons.unknown(search, passes, stopped, split)
         return Result(

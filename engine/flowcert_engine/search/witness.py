@@ -45,7 +45,7 @@ def confirm(run: Run, network: Network, region: Region, point: Floats) -> Counte
         y = outputs(tuple(nearest)) if np.isfinite(nearest).all() else np.array([np.nan])
         if not (np.isfinite(y).all() and all(row.stated.is_met(x, y.tolist()) for row in case)):
             continue
-        if x == nearest or _is_really_met(network, case, x):
+        if x == nearest or is_really_met(network, case, x):
             found = Counterexample(tuple(map(float, x)), tuple(y.tolist()), describe_case(case))
             return replace(found, runtime=run.replay.runtime) if isinstance(run, Runner) else found
     return None
@@ -128,7 +128,7 @@ def _on_equations(x: list[Fraction], rows: Sequence[Row], movable: set[int]) -> 
     return list(solve_equations(equations, dict(enumerate(x))).values())
 
 
-def _is_really_met(network: Network, case: Sequence[Row], x: list[Fraction]) -> bool:
+def is_really_met(network: Network, case: Sequence[Row], x: list[Fraction]) -> bool:
     """Whether the network over the reals meets the case at x: by intervals, or else exactly."""
     analyzer = Analyzer(load_certifier("interval"), network)
     bounds = analyzer.run(floats_below(x)[None], floats_above(x)[None])

@@ -37,6 +37,26 @@ def command(
     domain: data_options.DomainOption = None,
     where: data_options.WhereOption = None,
     post: data_options.PostOption = None,
+    monotone: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME:+", help="The output never falls as this input rises. :- is the reverse."
+        ),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="This input alone never changes the class, or the output by much."
+        ),
+    ] = None,
+    same_as: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="Both models give one class, or outputs that are near."),
+    ] = None,
+    network: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FILE", help="The model of another network of the PROPERTY."),
+    ] = None,
     names: data_options.NamesOption = None,
     save_property: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the property as VNN-LIB.")
@@ -73,19 +93,16 @@ def command(
     out of time.
 
     In place of a PROPERTY, --domain and --where give the region and --post what must hold.
+    --monotone, --ignore and --same-as compare two runs there, within any --tolerance.
 
     With --data it reports the robustness of a data set, and with --instances it runs a list. Both
     end with status 0 when they are done.
     """
-    of_table = {"label_column": label_column, "head": head}
+    of_table = {"label_column": label_column, "head": head, "tolerance": tolerance}
     of_region: dict[str, object] = {"domain": domain, "where": where, "post": post, "names": names}
+    of_region |= {"monotone": monotone, "ignore": ignore, "same_as": same_as, "network": network}
     of_region |= {"save_property": save_property}
-    of_data: dict[str, object] = {
-        "epsilon": epsilon,
-        "vary": vary,
-        "tolerance": tolerance,
-        "norm": norm,
-    }
+    of_data: dict[str, object] = {"epsilon": epsilon, "vary": vary, "norm": norm}
     of_data |= {"labels": labels, "range": valid_range, "mean": mean, "std": std, "limit": limit}
     of_data |= {"require_certified": require_certified}
     of_list = {"results": results, "scheduler": scheduler}
