@@ -1,10 +1,11 @@
 """`--monotone`, `--ignore` and `--same-as`, as relations between two runs on a region."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from itertools import permutations, product
+from typing import Any
 
 from flowcert_engine.data.amounts import Amount, amount, input_number
 from flowcert_engine.data.domain import Domain, read_domain, statement_of
@@ -161,7 +162,7 @@ class _Asker:
         return {j + self._size: c for j, c in terms.items()}
 
     def _falls(self, terms: Sum) -> tuple[Row, ...]:
-        """The sum is less in the second run by more than the tolerance, or than its share of |first|."""
+        """The sum is less in the second run by more than the tolerance. A share is of |first|."""
         limit = self._tolerance or Amount(ZERO)
         scales, bound = (
             ((1 - limit.size, 1 + limit.size), ZERO) if limit.relative else ((ONE,), -limit.size)
@@ -179,15 +180,13 @@ class _Asker:
             return cases, f"{what} by more than {self._tolerance}"
         if not self._head and not class_heads(self._first):
             raise InputError(
-                "The model gives a number, not a class. Say how far it may move, as in --tolerance 5."
+                "The model gives a number, not a class. Say how far it may move, "
+                "as in --tolerance 5."
             )
         first, second = (class_head(each, self._head) for each in (self._first, self._second))
         if (
-            (first.labels
-            and second.labels
-            and first.labels != second.labels)
-            or first.size != second.size
-        ):
+            first.labels and second.labels and first.labels != second.labels
+        ) or first.size != second.size:
             raise InputError("The two models have other classes, or have them in another order.")
         second = replace(second, start=second.start + self._size)
         pairs = permutations(range(len(first.classes)), 2)
@@ -261,23 +260,23 @@ def _in_order_with(terms: Sum, network: Network) -> Sum | None:
 
 
 def _other_class(first: Head, second: Head, a: int, b: int) -> tuple[Row, ...]:
-    """Class a is at the top in the first run and b in the second, and the two do not tie in both.
+    """The first run gives class a and the second b. Of classes that tie, ArgMax takes the first.
 
-    Without such a pair, any fixed way of breaking ties gives both runs one class.
+    The leading row follows from the others, and is the one that a bound on the difference refutes.
     """
     rows = []
     for head, winner in ((first, a), (second, b)):
         pairs = zip(wins(replace(head, final=Final.NONE), winner), wins(head, winner), strict=True)
-        rows += [
-            replace(x, strict=False, origin=Origin(replace(y, strict=False))) for x, y in pairs
-        ]
+        for rival, pair in enumerate(pairs):
+            on_scores, stated = (replace(row, strict=rival < winner) for row in pair)
+            rows.append(replace(on_scores, origin=Origin(stated)))
     (early, one), (late, other) = first.margin(b, a), second.margin(a, b)
     apart = Row({}, early | late, ZERO, strict=True)
     return (replace(apart, origin=Origin(replace(apart, bound=-one - other))), *rows)
 
 
 def _check_alike(first: Network, second: Network, titles: Sequence[str]) -> None:
-    facts = {
+    facts: dict[str, Callable[[Network], Any]] = {
         "number of inputs": lambda x: x.input_size,
         "number of outputs": lambda x: x.output_size,
         "inputs' names": lambda x: x.input_names,

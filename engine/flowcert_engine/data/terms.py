@@ -42,7 +42,7 @@ class Terms:
             )
         if self.tolerance is not None and not self.relations():
             raise InputError(
-                "--tolerance is for comparing outputs. Add --monotone, --ignore, --same-as or --data."
+                "--tolerance compares outputs. Add --monotone, --ignore, --same-as or --data."
             )
         if self.networks and (self.property is None or self.is_typed()):
             raise InputError("--network is for a PROPERTY that declares several, and stands alone.")
@@ -109,7 +109,7 @@ class Pairing:
         return found
 
     def in_names(self, text: str, places: Sequence[Sequence[int]]) -> str:
-        """With a name for each X_i and Y_j. A prime marks the second run's, where runs share names."""
+        """With a name for each X_i and Y_j. Where runs share names, a prime marks the second."""
         names: dict[str, str] = {}
         for number, (run, own) in enumerate(zip(self.runs, places, strict=True)):
             prime, start = (

@@ -83,7 +83,9 @@ class Variables:
             raise Malformed(form, "Each network needs an input and an output. Declare them.")
         # Networks that are isomorphic are told from any others by their models alone.
         same = likeness[1] if likeness and likeness[0] == "equal-to" else None
-        self.networks.append(Declared(form[1], *sizes, same and (same.equal_to or same.name)))
+        self.networks.append(
+            Declared(form[1], *sizes, (same.equal_to or same.name) if same else None)
+        )
         for part in named:
             if sum(each[:1] == part[:1] for each in form[2:]) > 1:
                 raise Malformed(

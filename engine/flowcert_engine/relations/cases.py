@@ -43,8 +43,8 @@ def rises_against(network: Network, box: Box, case: Case, places: Places) -> lis
         tuple(min(box.lower[i], box.lower[j]) for i, j in pairs),
         tuple(max(box.upper[i], box.upper[j]) for i, j in pairs),
     )
-    rows = _rows_of_both(case, places)
-    rows = tuple(row for row in rows if len(moves) == 1 or moves.keys().isdisjoint(row.inputs))
+    both = _rows_of_both(case, places)
+    rows = tuple(row for row in both if len(moves) == 1 or moves.keys().isdisjoint(row.inputs))
     folded = with_outputs(network, [output])
     return [Rise(folded, i, sign, hull, rows) for i, sign in moves.items()]
 

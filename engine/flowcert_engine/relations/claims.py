@@ -75,8 +75,9 @@ class Claims:
         cores: int = 1,
         proofs: Proofs | None = None,
     ) -> tuple[Result, Pairing]:
-        """That of the first which is violated, or else undecided. Each has its share of the time."""
-        start, runners, found = time.monotonic(), [*map(Runner, self.models)], []
+        """The first that is violated, or else undecided. Each has its share of the time."""
+        start, runners = time.monotonic(), [*map(Runner, self.models)]
+        found: list[tuple[Result, Pairing]] = []
         for number, (relation, pairing) in enumerate(self.asked):
             left = None if timeout is None else start + timeout - time.monotonic()
             result = RelationVerifier(

@@ -22,7 +22,7 @@ from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network.builder import Builder
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.exact import Irrational
-from flowcert_engine.network.graph import Affine, Elementwise, Input, Layer, Network
+from flowcert_engine.network.graph import Affine, Elementwise, Input, Layer, Network, Term
 from flowcert_engine.network.path import curved_layer, trace_exact_path
 from flowcert_engine.network.reals import reals
 from flowcert_engine.network.views import View
@@ -77,7 +77,7 @@ def _without_bias(layer: Layer) -> Layer:
 def _derivative_graph(
     rise: Rise, builder: Builder, times_slope: Callable[[int, list[int], int, View], View]
 ) -> View:
-    """`times_slope(layer, its operands' layers, which operand, its derivative)` is the chain rule."""
+    """`times_slope(layer, its operands, which of them, its derivative)` is the chain rule."""
     inputs = np.arange(rise.network.input_size)
     values = copy_run(builder, rise.network, View(0, inputs))
     derivatives = [builder.in_order(View(0, inputs, reals(0), reals(rise.direction)))]
@@ -140,30 +140,27 @@ def bound_derivative(rise: Rise, bounder: Bounder) -> Interval:
 
 def _may_fall(rise: Rise, slopes: Slopes, known: Mapping[int, Interval]) -> bool:
     """By signs alone, which rounding cannot blur. `known` has ranges of the layers' derivatives."""
-    signs = [(rise.direction > 0, rise.direction < 0)]
+    signs = [np.array([rise.direction > 0, rise.direction < 0])]  # May rise, and may fall.
     for number, layer in enumerate(rise.network.layers[1:], 1):
-        up, down = np.zeros((2, layer.size), bool)
-        for source, (same, opposite) in zip(
-            layer.sources, _factors(layer, number, slopes), strict=True
-        ):
-            rises, falls = signs[source]
-            up, down = up | same(rises) | opposite(falls), down | same(falls) | opposite(rises)
+        possible = np.zeros((2, layer.size), bool)
+        for k, source in enumerate(layer.sources):
+            own = signs[source]
+            if isinstance(layer, Affine):
+                term = layer.terms[k]
+                possible |= _reached(term, 1, own) | _reached(term, -1, own[::-1])
+            else:
+                low, high = slopes[number][k]
+                possible |= (own & (high > 0)) | (own[::-1] & (low < 0))
         low, high = known.get(number, intervals.ANYTHING)
-        signs.append((up & (high > 0), down & (low < 0)))
+        signs.append(possible & np.array([high > 0, low < 0]).reshape(2, -1))
     return bool(signs[-1][1].any())
 
 
-def _factors(layer: Layer, number: int, slopes: Slopes) -> Iterator[list[Callable[[Mask], Mask]]]:
-    """For each source: which neurons some of its neurons reach by a positive factor, and by a negative."""
-    if not isinstance(layer, Affine):
-        yield from ([(x.upper > 0).__and__, (x.lower < 0).__and__] for x in slopes[number])
-        return
-    for term in layer.terms:
-        weights = weights_of(term)
-        masks = (
-            term.weights.with_values(1.0 * (s * weights.value > -weights.slack)) for s in (1, -1)
-        )
-        yield [lambda some, mask=mask: mask.apply(1.0 * some[None])[0] > 0 for mask in masks]  # type: ignore[misc]
+def _reached(term: Term, sign: int, neurons: Mask) -> Mask:
+    """Those that read one of these by a weight which may have that sign."""
+    weights = weights_of(term)
+    signed = term.weights.with_values((sign * weights.value > -weights.slack).astype(float))
+    return signed.apply(neurons.astype(float)) > 0
 
 
 class DerivativeTree:
@@ -258,7 +255,7 @@ def _falling_point(rise: Rise, pieces: dict[int, Indices], deadline: float | Non
     return np.asarray(next((each for each in longer if each is not None), point), float)
 
 
-def falling_pairs(rise: Rise, points: Floats) -> Iterator[tuple[Floats, Floats]]:
+def falling_pairs(rise: Rise, points: Floats, saturates: bool) -> Iterator[tuple[Floats, Floats]]:
     """Of the lines through some points, those with the deepest falls, each as its two ends."""
     low, high = (end[rise.input] for end in rise.ends)
     steps = (high - low) * 0.5 ** np.arange(2, 2 + HALVINGS)
@@ -272,10 +269,12 @@ def falling_pairs(rise: Rise, points: Floats) -> Iterator[tuple[Floats, Floats]]
     for row in rise.rows:
         left = lines[..., list(row.inputs)] @ np.array(list(row.inputs.values()), float)
         values[left > float(row.bound)] = np.nan
-    falls = np.nan_to_num(np.fmax.accumulate(values, axis=1) - values)
-    for line in np.argsort(-falls.max(axis=1))[:SUSPECTS]:
-        if falls[line, end := falls[line].argmax()] > 0:
-            yield lines[line, np.nanargmax(values[line, :end])], lines[line, end]
+    # Far from zero, a score's fall hardly shows in a probability.
+    for heights in [np.tanh(values / 2)] * saturates + [values]:
+        falls = np.nan_to_num(np.fmax.accumulate(heights, axis=1) - heights)
+        for line in np.argsort(-falls.max(axis=1))[:SUSPECTS]:
+            if falls[line, end := falls[line].argmax()] > 0:
+                yield lines[line, np.nanargmax(heights[line, :end])], lines[line, end]
 
 
 def sample(rise: Rise) -> Floats:

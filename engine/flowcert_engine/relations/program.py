@@ -4,6 +4,7 @@ Back-substitution picks one line for each neuron. A program keeps them all at on
 that tie two runs together, which is what makes a difference tight.
 """
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -38,7 +39,7 @@ Part = tuple[Floats | float, Indices]
 
 
 class Kinks(NamedTuple):
-    """ReLUs as variables. Each is inactive with `value` at zero, or active with `excess` at zero."""
+    """ReLUs as variables. An inactive one has its `value` at zero, an active one its `excess`."""
 
     operand: Indices
     value: Indices
@@ -49,7 +50,9 @@ def fits_a_program(networks: Sequence[Network]) -> bool:
     layers = [layer for network in networks for layer in network.layers]
     terms = [term for layer in layers if isinstance(layer, Affine) for term in layer.terms]
     neurons = sum(layer.size for layer in layers if isinstance(layer, Elementwise))
-    return neurons <= MOST_NEURONS and sum(np.prod(t.weights.shape) for t in terms) <= MOST_WEIGHTS
+    return (
+        neurons <= MOST_NEURONS and sum(math.prod(t.weights.shape) for t in terms) <= MOST_WEIGHTS
+    )
 
 
 class Program:
@@ -73,9 +76,9 @@ class Program:
         """low <= the sum of the parts <= high. No row may name a variable twice."""
         count = 0
         for weights, variables in parts:
-            if np.ndim(weights) == 2:
+            if isinstance(weights, np.ndarray) and weights.ndim == 2:
                 rows, columns = np.nonzero(weights)
-                count, values = len(np.asarray(weights)), np.asarray(weights)[rows, columns]
+                count, values = len(weights), weights[rows, columns]
             else:
                 rows = columns = np.arange(count := len(variables))
                 values = np.broadcast_to(weights, count)
@@ -84,7 +87,7 @@ class Program:
         self._row_upper = np.append(self._row_upper, np.broadcast_to(high, count))
 
     def require_rows(self, rows: Sequence[Row], limits: Floats) -> None:
-        """Each row's left side is at most its limit. It reads the variables that there are so far."""
+        """Each row's left side, on the variables so far, is at most its limit."""
         if rows:
             inputs = np.arange(len(self.lower))
             builder = Builder(Input("X", len(inputs)))

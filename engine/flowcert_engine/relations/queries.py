@@ -40,7 +40,7 @@ def models_for(query: Property, model: Model, named: Mapping[str, Model]) -> lis
 
 def posed(query: Property, networks: list[Network]) -> tuple[Relation, Pairing]:
     """`networks` are those of `models_for`."""
-    relation, runs, heads = relation_of(query), [], list[range]()
+    relation, runs, heads = relation_of(query), list[Run](), list[range]()
     for number, (declared, k) in enumerate(zip(query.networks, relation.models, strict=True)):
         tensors = tuple(each for each in query.tensors if each.network == number)
         try:

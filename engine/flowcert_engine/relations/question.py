@@ -60,12 +60,21 @@ class Part(NamedTuple):
 
 
 class Question:
-    """For two runs. Each step may raise TimeoutError, and leaves a sound state."""
+    """For two runs. Each step may raise TimeoutError, and leaves a sound state.
+
+    `saturates` tells that the networks give scores, of which the models make probabilities.
+    """
 
     def __init__(
-        self, relation: Relation, networks: Sequence[Network], bounder: Bounder, confirm: Confirm
+        self,
+        relation: Relation,
+        networks: Sequence[Network],
+        bounder: Bounder,
+        confirm: Confirm,
+        saturates: bool,
     ) -> None:
         self._relation, self._bounder, self._confirm = relation, bounder, confirm
+        self._saturates = saturates
         self._networks = list(map(cache(with_plain_kinks), networks))
         self._places = [np.array(each, np.intp) for each in relation.places]
         self.parts = [
@@ -97,14 +106,14 @@ class Question:
             part.open[:] = [
                 not contradictory(tuple(x for x in case if x.outputs)) for case in region.cases
             ]
-            lower, upper = self._bound_difference(part)
-            for k in part.cases:
-                self._bound_derivatives(part, k)
             place = part.pair.goal.numbers[part.pair.region]
-            for case, low, high, is_open in zip(region.cases, lower, upper, part.open, strict=True):
-                low = low if is_open else max(low, 0)
+            for k, (low, high) in enumerate(zip(*self._bound_difference(part), strict=True)):
+                condition = describe_case(region.cases[k])
+                if part.open[k] and (slope := self._bound_derivatives(part, k)):
+                    condition, (low, high) = f"the slope, for {condition}", slope
+                low = low if part.open[k] else max(low, 0)
                 self.margins.append(
-                    Margin(place, describe_case(case), float(low), float(high), not is_open)
+                    Margin(place, condition, float(low), float(high), not part.open[k])
                 )
 
     def _output_numbers(self) -> list[int]:
@@ -140,16 +149,21 @@ class Question:
         lower, upper = (goal.by_case(goal.excess(region, end[None]))[0] for end in sides)
         return lower, upper
 
-    def _bound_derivatives(self, part: Part, case: int) -> None:
-        first, second = self._networks
-        if first is not second:
-            return
-        rises = rises_against(
-            first, part.region.box, part.region.cases[case], self._relation.places
-        )
+    def _bound_derivatives(self, part: Part, case: int) -> tuple[float, float] | None:
+        """The ends of the least slope, if the case is about one."""
+        network, region, slopes = self._networks[0], part.region, []
+        if network is not self._networks[1]:
+            return None
+
+        def is_shown(rise: Rise) -> bool:
+            slopes.append(bound_derivative(rise, self._bounder))
+            return bool(slopes[-1].lower[0] >= 0)
+
+        rises = rises_against(network, region.box, region.cases[case], self._relation.places)
         if rises is not None:
             part.rises[case] = rises
-            self.show(part, case, lambda rise: bound_derivative(rise, self._bounder).lower[0] >= 0)
+            self.show(part, case, is_shown)
+        return tuple(np.min(slopes, axis=(0, 2))) if slopes else None
 
     def show(self, part: Part, case: int, is_shown: Callable[[Rise], bool]) -> None:
         rises = part.rises[case]
@@ -163,14 +177,14 @@ class Question:
         return ((part, k) for part in self.parts for k in part.cases if k in part.rises)
 
     def sweep(self) -> None:
-        """An attack on pairs drifts to equal runs, where nothing falls. Lines through samples do not."""
+        """An attack drifts to equal runs, where nothing falls. Lines through samples do not."""
         for part, case in self.open_rises():
             for rise in part.rises[case]:
                 self._bounder.check_deadline()
                 self.try_lines(part, rise, sample(rise))
 
     def try_lines(self, part: Part, rise: Rise, points: Floats) -> None:
-        for ends in falling_pairs(rise, np.atleast_2d(points)):
+        for ends in falling_pairs(rise, np.atleast_2d(points), self._saturates):
             point = np.empty(self._relation.property.input_size)
             point[self._places[0]], point[self._places[1]] = ends
             self._confirm(part.region, point)

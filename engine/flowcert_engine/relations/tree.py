@@ -66,7 +66,7 @@ class _Node(NamedTuple):
 
 
 class Tree:
-    """Shows that the `objective` variable is above `limit` wherever the variables are at most `upper`."""
+    """Shows that the `objective` variable is above `limit` where all are at most `upper`."""
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ ZERO = 0
 
 
 class Twins(NamedTuple):
-    """Neuron `second[k]` of a layer of the second run goes with `first[k]` of the first's `layer`."""
+    """Neuron `second[k]` of the second run goes with `first[k]` of the first run's `layer`."""
 
     layer: int
     first: Indices
@@ -34,7 +34,7 @@ class Twins(NamedTuple):
 
 
 def twins_of(networks: Sequence[Network], inputs: Sequence[Floats]) -> dict[int, Twins]:
-    """By layer of the second run. Activations are paired in order, and neurons by sampled values."""
+    """By layer of the second run. Layers are paired in order, and neurons by sampled values."""
     curves = [
         [
             (k, x)
@@ -70,8 +70,8 @@ def _nearest(first: Floats, second: Floats) -> tuple[Indices, Indices]:
 class Numbering:
     """Gives two neurons one number only if they are one function of the variables.
 
-    That is value numbering, as in a compiler. It sees through reordered neurons, weights of zero and
-    neurons that are never active, where any bound would leave a tie.
+    That is value numbering, as in a compiler. It sees through reordered neurons, weights of zero
+    and neurons that are never active, where any bound would leave a tie.
     """
 
     def __init__(self) -> None:

@@ -16,6 +16,7 @@ from flowcert_engine.network.graph import Network
 from flowcert_engine.network.heads import on_scores
 from flowcert_engine.network.path import curved_layer
 from flowcert_engine.network.replay import Runner
+from flowcert_engine.network.signature import Final
 from flowcert_engine.properties.property import Property, Region, Row
 from flowcert_engine.properties.relation import Relation
 from flowcert_engine.relations.bounder import Bounder
@@ -39,7 +40,7 @@ class _Found(Exception):
 
 
 class RelationVerifier:
-    """`networks` and `runners` are by model. A counterexample has the inputs of every run in turn."""
+    """`networks` and `runners` are by model. A counterexample has each run's inputs in turn."""
 
     def __init__(
         self,
@@ -52,6 +53,8 @@ class RelationVerifier:
         self._certifier, self._relation, self._proofs = certifier, relation, proofs
         posed = [on_scores(x) if relation.on_scores else with_probabilities(x) for x in networks]
         self._networks = [posed[k] for k in relation.models]
+        finals = {head.final for each in networks for head in each.heads}
+        self._saturates = relation.on_scores and bool(finals & {Final.SIGMOID, Final.SOFTMAX})
         self._runners = [runners[k] for k in relation.models]
         self._places = [np.array(each, np.intp) for each in relation.places]
         self._joint = side_by_side(self._networks, self._places)
@@ -84,7 +87,7 @@ class RelationVerifier:
         self, search: bool, deadline: float | None, progress: Progress, cores: int
     ) -> Result:
         bounder = Bounder(self._certifier, deadline)
-        question = Question(self._relation, self._networks, bounder, self._confirm)
+        question = Question(self._relation, self._networks, bounder, self._confirm, self._saturates)
         question.one_pass()
         result = None
         try:
@@ -106,7 +109,7 @@ class RelationVerifier:
                 lambda x: progress(share + (1 - share) * x),
                 cores,
             )
-            unproved = not result.guaranteed
+            unproved = None if result.guaranteed else result.reason
         elif result is None:
             result = Result(Verdict.HOLDS, 0, reasons.HOLDS)
         decided = 0.0 if unproved else share + (1 - share) * result.decided
@@ -178,7 +181,7 @@ class RelationVerifier:
         )
 
     def _run(self, x: Floats) -> Floats:
-        """NaN unless the real networks are unsafe too: equal runs often differ in their rounding."""
+        """NaN unless the real networks are unsafe too, since equal runs may round apart."""
         exact, y = cache(lambda: list(map(Fraction, x.tolist()))), evaluate(self._joint, x[None])[0]
         near = (
             case for case in self._unsafe if np.isfinite(y).all() and _is_nearly_met(case, x, y)

@@ -151,7 +151,7 @@ def test_version_2_numbers_entries_in_row_major_order():
         (VERSION_2.replace("X real", "X float32"), "over the reals"),
         (VERSION_2 + "(assert (<= X[0,3] 1.0))", r"outside the shape \[2, 3\]"),
         (VERSION_2.replace("0.0 X[1, 0]", "X[1, 0]"), r"X\[1,0\] has no lower bound"),
-        (VERSION_2 + "(declare-network g)", "one network"),
+        (VERSION_2 + "(declare-network g)", "needs an input and an output"),
         (VERSION_2.replace("2.0", "3.0"), "version is not supported"),
         (VERSION_2.replace("[2,3]", "[99999,99999]"), "limit"),
         (BOXED + "(declare-const X_999999999 Real)", "limit"),
