@@ -23,8 +23,8 @@ from flowcert.arguments import (
     Texts,
     constants_of,
     load_certifier,
-    names_of,
     named_models,
+    names_of,
     optional_path,
     positive_seconds,
     source,
@@ -46,7 +46,7 @@ from flowcert_engine.reports.questions import property_question
 from flowcert_engine.reports.relations import relation_question, relation_report
 from flowcert_engine.reports.verdicts import detailed_verdict, verdict_report
 from flowcert_engine.search import results
-from flowcert_engine.search.results import SLOW_STEP, Verdict
+from flowcert_engine.search.results import SLOW_STEP, Status, Verdict
 from flowcert_language.errors import InputError
 from flowcert_language.files import refuse_overwriting, write_atomically
 from flowcert_language.library import DEFAULT_CERTIFIER
@@ -149,6 +149,8 @@ def certify(
     )
     terms.require_region()
     terms.check()
+    if optimise and terms.relations():
+        raise InputError(f"--optimise does not go with {terms.relations()[0]}. Leave it out.")
     saved = optional_path(save_property)
     if saved and saved.suffix.lower() != ".vnnlib":
         raise InputError(f"--save-property writes VNN-LIB. End {saved} in .vnnlib.")
@@ -253,8 +255,8 @@ def _claims(
     return Claims.of_terms(ready, terms, [model, *filter(None, [terms.same_as])])
 
 
-def _share_of(progress: Progress) -> Callable[[float], None]:
-    return lambda share: progress(Step(f"{int(100 * share)}% of the region is safe", share))
+def _telling(progress: Progress) -> Callable[[Status], None]:
+    return lambda status: progress(Step(str(status), status.decided))
 
 
 def _search(question: _Question, start: float, deadline: float, progress: Progress) -> Result:
@@ -284,7 +286,7 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
             found, pairing = claims.decide(
                 not question.single_pass,
                 seconds_left(deadline),
-                _share_of(progress),
+                _telling(progress),
                 available_cores(),
             )
             found = replace(found, seconds=time.monotonic() - start)
@@ -301,7 +303,7 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
         attack=not question.single_pass,
         split=not question.single_pass,
         timeout=seconds_left(deadline),
-        progress=lambda status: progress(Step(str(status), status.decided)),
+        progress=_telling(progress),
         optimise=question.optimise,
         cores=available_cores(),
     )

@@ -102,6 +102,10 @@ def _decide(task: Task) -> Result:
     else:
         verifier = Verifier.for_model(task.certifier, instance.model, task.proofs)
         result = verifier.decide(
-            query, attack=search, split=search, timeout=deadline - time.monotonic(), optimise=task.optimise
+            query,
+            attack=search,
+            split=search,
+            timeout=deadline - time.monotonic(),
+            optimise=task.optimise,
         )
     return replace(result, seconds=time.monotonic() - began)

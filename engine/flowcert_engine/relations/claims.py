@@ -19,6 +19,7 @@ from flowcert_engine.relations.queries import models_for, posed
 from flowcert_engine.relations.verifier import RelationVerifier
 from flowcert_engine.search.proofs import Proofs
 from flowcert_engine.search.results import Result, Verdict
+from flowcert_engine.search.search import Progress
 from flowcert_language.errors import InputError
 
 
@@ -71,12 +72,15 @@ class Claims:
         self,
         search: bool,
         timeout: float | None,
-        progress: Callable[[float], None] = lambda share: None,
+        progress: Progress = lambda status: None,
         cores: int = 1,
         proofs: Proofs | None = None,
     ) -> tuple[Result, Pairing]:
         """The first that is violated, or else undecided. Each has its share of the time."""
-        start, runners = time.monotonic(), [*map(Runner, self.models)]
+        start, runners = (
+            time.monotonic(),
+            [Runner(x, self.certifier().declared) for x in self.models],
+        )
         found: list[tuple[Result, Pairing]] = []
         for number, (relation, pairing) in enumerate(self.asked):
             left = None if timeout is None else start + timeout - time.monotonic()
@@ -85,7 +89,7 @@ class Claims:
             ).decide(
                 search=search,
                 timeout=left and left / (len(self.asked) - number),
-                progress=lambda share: progress((len(found) + share) / len(self.asked)),
+                progress=progress,
                 cores=cores,
             )
             found.append((_in_names(result, relation, pairing), pairing))

@@ -30,12 +30,12 @@ from flowcert_engine.relations.runs import is_relu, network_of, with_plain_kinks
 from flowcert_engine.relations.slopes import NoBound
 from flowcert_engine.relations.twins import Numbering
 from flowcert_engine.search.goal import goals_of
-from flowcert_engine.search.results import Margin
+from flowcert_engine.search.results import Margin, Status
+from flowcert_engine.search.search import Progress
 from flowcert_engine.search.wording import describe_case
 
 NODES_A_REPORT = 64
 
-Progress = Callable[[float], None]
 # Raises if the model confirms that the point is unsafe.
 Confirm = Callable[[Region, Floats], None]
 
@@ -208,7 +208,7 @@ class Question:
     def _has_programs(self) -> bool:
         return fits_a_program(self._networks) and self._bounder.has_rule("Relu")
 
-    def _counter(self, progress: Progress) -> Progress:
+    def _counter(self, progress: Progress) -> Callable[[float], None]:
         """For one tree. It hears of each node, with the share of the tree that the node closes."""
         closed, before, cases = 0.0, self.decided, sum(len(part.open) for part in self.parts)
 
@@ -216,6 +216,6 @@ class Question:
             nonlocal closed
             self.nodes, closed = self.nodes + 1, closed + share
             if not self.nodes % NODES_A_REPORT:
-                progress(before + closed / cases)
+                progress(Status("splitting neurons of both runs", before + closed / cases, None))
 
         return solved

@@ -21,11 +21,12 @@ from flowcert_engine.properties.property import Property, Region, Row
 from flowcert_engine.properties.relation import Relation
 from flowcert_engine.relations.bounder import Bounder
 from flowcert_engine.relations.derivative import Rise, exact_derivative
-from flowcert_engine.relations.question import Part, Progress, Question
+from flowcert_engine.relations.question import Part, Question
 from flowcert_engine.relations.runs import side_by_side, with_probabilities
 from flowcert_engine.search import reasons
 from flowcert_engine.search.proofs import Proofs, doubt, prove_certifier
 from flowcert_engine.search.results import EARLY_TIMEOUT, Counterexample, Result, Verdict
+from flowcert_engine.search.search import Progress
 from flowcert_engine.search.verifier import Verifier
 from flowcert_engine.search.witness import confirm, is_really_met
 from flowcert_language.errors import ProgramError
@@ -66,7 +67,7 @@ class RelationVerifier:
         *,
         search: bool = True,
         timeout: float | None = None,
-        progress: Progress = lambda share: None,
+        progress: Progress = lambda status: None,
         cores: int = 1,
     ) -> Result:
         start = time.monotonic()
@@ -106,7 +107,7 @@ class RelationVerifier:
                 search,
                 search,
                 deadline,
-                lambda x: progress(share + (1 - share) * x),
+                lambda now: progress(replace(now, decided=share + (1 - share) * now.decided)),
                 cores,
             )
             unproved = None if result.guaranteed else result.reason

@@ -83,7 +83,7 @@ class Verifier:
                 early = Search(analyzers, goals, whole, self._run, witnesses, deadline)
                 early.only_attack(rounds=1)
                 if found := tuple(early.counterexamples.values()):
-                    seconds, reason = time.monotonic() - start, reasons.violated(early)
+                    seconds, reason = time.monotonic() - start, reasons.violated(found[0])
                     return Result(Verdict.VIOLATED, seconds, reason, found, guaranteed=not unproved)
             passes = [first_pass(analyzers.of(g).analyzer, g, deadline, optimise) for g in goals]
         except TimeoutError:
