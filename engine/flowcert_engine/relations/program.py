@@ -26,8 +26,8 @@ from flowcert_engine.properties.property import Row
 from flowcert_engine.relations.bounder import Bounder
 from flowcert_engine.relations.runs import is_relu, network_of
 from flowcert_engine.relations.slopes import NoBound, finite
-from flowcert_engine.runtime.frames import Unbounded
 from flowcert_engine.runtime.planner import Planner, has_plans
+from flowcert_engine.runtime.rules.frames import Unbounded
 
 # Past either of these, one program takes longer than a search by back-substitution.
 MOST_NEURONS, MOST_WEIGHTS = 1500, 2**17
