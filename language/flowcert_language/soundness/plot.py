@@ -24,8 +24,9 @@ from flowcert_language.types import Scalar
 from flowcert_language.walk import descendants
 
 POINTS = 61
-CANDIDATES = 30
-# For a proved rule, the state shown is the sampled one whose input range is nearest to this.
+CANDIDATES = 60
+# For a proved rule, the state shown is the sampled one whose input range is nearest to this,
+# and holds zero if any does.
 TELLING_RANGE = (-2, 3)
 # What stands for `f` then. It bends both ways, so each line touches it somewhere else.
 TELLING_CURVE = tuple(map(Fraction, (0, 0.5, -0.25, 1)))
@@ -65,9 +66,10 @@ def rule_plot(
 
 
 def _example(program: p.Program, rule: p.Rule) -> State | None:
-    def distance(state: State) -> float:
-        ends = zip(_span(program.shape, _input(state)), TELLING_RANGE, strict=True)
-        return sum(abs(end - wanted) for end, wanted in ends)
+    def distance(state: State) -> tuple[bool, float]:
+        low, high = span = _span(program.shape, _input(state))
+        ends = zip(span, TELLING_RANGE, strict=True)
+        return not low < 0 < high, sum(abs(end - wanted) for end, wanted in ends)
 
     drawn = list(islice(states(program, rule), CANDIDATES))
     for state in drawn if rule.operator.name == ANY_FUNCTION else ():

@@ -137,11 +137,16 @@ def corrections(leaves: Iterable[Term], model: Mapping[Term, Fraction]) -> list[
 
 
 def tail_facts(leaves: Iterable[Term]) -> Iterator[Term]:
-    """Mills's inequality, by which erf nears its limits faster than its slope nears zero."""
-    for each in (leaf for leaf in leaves if leaf.op == "erf"):
+    """How fast curves near their limits: Mills's inequality, and x^2 exp(-|x|) <= 4 / e^2 < 1."""
+    for each in leaves:
         x = each.args[0]
-        slope = CURVES["erf"].slope(x, each)
-        yield from ((x + x) * (limit - each) <= slope for limit in (ONE, -ONE))
+        if each.op == "erf":
+            slope = CURVES["erf"].slope(x, each)
+            yield from ((x + x) * (limit - each) <= slope for limit in (ONE, -ONE))
+        if each.op in ("exp", "sigma"):
+            yield (x <= ZERO) >> (x * x * each <= ONE)
+        if each.op == "sigma":
+            yield (x >= ZERO) >> (x * x * (ONE - each) <= ONE)
 
 
 def is_curve(leaf: Term) -> bool:

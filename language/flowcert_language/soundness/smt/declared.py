@@ -9,7 +9,7 @@ from flowcert_language.soundness.smt import calculus
 from flowcert_language.soundness.smt.calculus import X, at
 from flowcert_language.soundness.smt.curves import is_curve
 from flowcert_language.soundness.smt.facts import Facts
-from flowcert_language.soundness.smt.profile import Cell, cells_of
+from flowcert_language.soundness.smt.profile import Cell, cells_of, least_bend
 from flowcert_language.soundness.smt.solver import Solver
 from flowcert_language.soundness.symbolic import terms as t
 from flowcert_language.soundness.symbolic.terms import TRUE, ZERO, Term
@@ -27,6 +27,12 @@ class DeclaredFunction:
     def _cells(self) -> list[Cell]:
         return cells_of(self._f, self._solver)
 
+    @cached_property
+    def _bends(self) -> dict[Term, Fraction]:
+        """Lower bounds on the second derivatives of f and of -f."""
+        found = {each: least_bend(each, self._solver) for each in (self._f, -self._f)}
+        return {each: bend for each, bend in found.items() if bend}
+
     def refutes(self, query: Sequence[Term], seconds: float) -> bool:
         """Whether the formulas cannot hold, given the profile."""
         if not self._cells:
@@ -35,13 +41,19 @@ class DeclaredFunction:
         facts = Facts(lambda _: TRUE)
         facts.add(self._facts(others))
         whole = list(dict.fromkeys((*query, *facts.formulas)))
-        values = (at(self._f, each) for each in (self._x, *others))
-        summands = (part for e in values for part in (e.args if e.op == "+" else (e,)))
-        own = {rest for _, rest in map(t.split_factor, summands)}
+        own = _products(*(at(self._f, each) for each in (self._x, *others)))
         # The fewer products the solver sees, the quicker it is: none, all but f's own, and all.
         hidden = (lambda _: True, own.__contains__, lambda _: False)
         attempts = dict.fromkeys(tuple(map(_opaque(each), whole)) for each in hidden)
-        return any(self._solver.check(each, "goal", seconds).impossible for each in attempts)
+        first, *later = attempts
+        if self._solver.check(first, "goal", seconds).impossible:
+            return True
+        if any(_has_square(each) for each in query) and others:
+            bent = Facts(lambda _: TRUE)
+            bent.add([*query, *self._taylor(others, set(t.leaves(query)))])
+            actual = _products(at(self._f, self._x))
+            later.insert(0, tuple(map(_opaque(actual.__contains__), bent.formulas)))
+        return any(self._solver.check(each, "goal", seconds).impossible for each in later)
 
     def _facts(self, others: Sequence[Term]) -> Iterator[Term]:
         """They hold at any points, so a poor choice of those can only lose a proof."""
@@ -97,11 +109,23 @@ class DeclaredFunction:
         f, x = t.number(sign) * self._f, self._x
         for run in self._runs(lambda cell: cell.bend == sign):
             for a in others:
-                tangent = at(f, a) + at(calculus.derivative(f), a) * (x - a)
-                yield (_within(run, a, x) | _within(run, x, a)) >> (at(f, x) >= tangent)
+                yield (_within(run, a, x) | _within(run, x, a)) >> (at(f, x) >= _tangent(f, a, x))
             for a, b in permutations(others, 2):
-                chord = at(f, a) + t.divide(at(f, b) - at(f, a), b - a) * (x - a)
-                yield (_within(run, a, x, b) & (a < b)) >> (at(f, x) <= chord)
+                yield (_within(run, a, x, b) & (a < b)) >> (at(f, x) <= _chord(f, a, b, x))
+
+    def _taylor(self, others: Sequence[Term], known: set[Term]) -> Iterator[Term]:
+        """If f'' >= -M everywhere, then f(x) + M x^2 / 2 is convex.
+
+        A chord is spoken of only if the query has its slope among the `known` leaves.
+        """
+        x = self._x
+        for f, bend in self._bends.items():
+            half = t.number(-bend / 2)
+            yield from (at(f, x) >= _tangent(f, a, x) - half * (x - a) * (x - a) for a in others)
+            for a, b in permutations(others, 2):
+                line = _chord(f, a, b, x) + t.number(-bend / 8) * ((b - a) * (b - a))
+                if known.issuperset(t.leaves([line])):
+                    yield ((a <= x) & (x <= b) & (a < b)) >> (at(f, x) <= line)
 
     def _valleys(self, sign: int, others: Sequence[Term]) -> Iterator[Term]:
         """Where the slope never goes from positive to negative, f is greatest at an end."""
@@ -124,6 +148,11 @@ class DeclaredFunction:
             else:
                 runs.append([cell])
         return runs
+
+
+def _products(*sums: Term) -> set[Term]:
+    summands = (part for each in sums for part in (each.args if each.op == "+" else (each,)))
+    return {rest for _, rest in map(t.split_factor, summands)}
 
 
 def _opaque(is_hidden: Callable[[Term], bool]) -> Callable[[Term], Term]:
@@ -151,6 +180,20 @@ def _falls(cell: Cell) -> bool:
 
 def _any(_: Cell) -> bool:
     return True
+
+
+def _tangent(f: Term, a: Term, x: Term) -> Term:
+    return at(f, a) + at(calculus.derivative(f), a) * (x - a)
+
+
+def _chord(f: Term, a: Term, b: Term, x: Term) -> Term:
+    return at(f, a) + t.divide(at(f, b) - at(f, a), b - a) * (x - a)
+
+
+def _has_square(formula: Term) -> bool:
+    """A rule that allows for a bend does so by the square of a width."""
+    products = (each.args for each in calculus.parts(formula) if each.op == "*")
+    return any(len(set(factors)) < len(factors) for factors in products)
 
 
 def _line(start: Fraction, value: Fraction, slope: Fraction, x: Term) -> Term:

@@ -26,7 +26,8 @@ SAMPLES = tuple(Fraction(k, 4) for k in range(-48, 49))
 # How closely an inflection is bracketed, and a point where f is parallel to an asymptote or level.
 INFLECTION, TURN = Fraction(1, 10**3), Fraction(1, 10**6)
 NOISE, FAR = 1e-10, Fraction(40)
-MOST_INFLECTIONS, MOST_ENCLOSURES, MOST_PARTS = 6, 200, 60
+MOST_INFLECTIONS, MOST_ENCLOSURES, MOST_PARTS = 6, 400, 60
+BEND_ROOM, LARGEST_BEND = 1.06, 1e6
 TAIL_SECONDS = 0.5
 
 
@@ -55,6 +56,21 @@ def cells_of(f: Term, solver: Solver) -> list[Cell]:
         solver.check_time()
         found.append(_cell(f, start, end))
     return [each for each in (*found, right) if each]
+
+
+def least_bend(f: Term, solver: Solver) -> Fraction | None:
+    """A negative number that f'' is nowhere below, and that is close to the least it gets."""
+    second = derivative(derivative(f))
+    least = min(estimate(second, each) for each in SAMPLES)
+    if not -LARGEST_BEND < least < -NOISE:
+        return None
+    floor = Fraction(f"{least * BEND_ROOM:.3g}")
+    room = second - t.number(floor)
+    claim = calculus.regular(f) & (room >= ZERO)
+    is_shown = _is_positive(f, room, -FAR, Fraction(0)) and _is_positive(f, room, Fraction(0), FAR)
+    if is_shown and all(_holds_beyond(claim, side * FAR, side, solver) for side in (-1, 1)):
+        return floor
+    return None
 
 
 def _knots(f: Term) -> list[Fraction]:
