@@ -1,7 +1,10 @@
 """Element-wise nodes: their import, how runs of them meet a certifier's rules, and their bounds."""
 
 import random
+import re
 from fractions import Fraction
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,10 +23,13 @@ from flowcert_engine.network.path import curved_layer
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.values.space import Grids, Space
+from flowcert_language.checker.analysis import load_program
 from flowcert_language.errors import InputError, ProgramError
+from flowcert_language.soundness.prove import prove_rule
 from tests.engine.network.agreement import agrees, model_of, outline
 from tests.engine.runtime.oracle import certifier
 
+EXPORTS = Path(__file__).parent / "exports"
 WEIGHTS = np.random.default_rng(0).normal(size=(3, 4, 4)) / 2
 
 
@@ -115,6 +121,22 @@ def test_without_an_elementwise_rule_a_product_keeps_its_parts(name):
     assert outline(squares.network) == "Dense Neuron_mult Dense"
     with pytest.raises(ProgramError, match=r"no rule for `Elementwise`.*'z'"):
         Analyzer(old, load_network(model("z = Exp h")))
+
+
+def test_the_manuals_silu_is_proved_and_beats_sigmoid_and_mul():
+    page = (Path(__file__).parents[3] / "docs" / "language.md").read_text()
+    (text,) = re.findall(r"(?s)```cf\n(import deeppoly;\noperator Silu.*?)```", page)
+    assert len(text.splitlines()) < 10
+    for variant, verdict in ((text, "proved"), (text.replace("- sag", "+ sag"), "refuted")):
+        program = load_program(variant)
+        (rule,) = (each for each in program.rules if each.operator.name == "Silu")
+        assert prove_rule(program, rule, 60).verdict.value == verdict
+    own, parts = certifier_from_text(text, "silu"), without_any_function("deeppoly")
+    for path, radius in product(sorted(EXPORTS.glob("silu_*.onnx")), (0.05, 2)):
+        analyzer, whole = assert_bounds_hold(own, load_network(path), radius)
+        apart = bounds_of(parts, load_network(path), radius)[1]
+        assert outline(analyzer.network) == "Dense Silu Dense Silu Dense"
+        assert np.mean(whole.upper - whole.lower) < np.mean(apart.upper - apart.lower)
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,13 @@ class Signal(nn.Module):
         return self.head(x).softmax(dim=1)
 
 
+class Silu(nn.Sequential):
+    shape = (4,)
+
+    def __init__(self):
+        super().__init__(nn.Linear(4, 8), nn.SiLU(), nn.Linear(8, 8), nn.SiLU(), nn.Linear(8, 3))
+
+
 def export(module, path, **options):
     torch.onnx.export(module, (torch.zeros(2, *module.shape),), path, input_names=["x"], **options)
     model = onnx.load(path, load_external_data=False)
@@ -78,13 +85,13 @@ def export(module, path, **options):
 
 
 def main():
-    for kind in (Residual, Activations, Signal):
+    for kind in (Residual, Activations, Signal, Silu):
         torch.manual_seed(0)
         module, name = kind(), kind.__name__.lower()
         module(torch.randn(8, *module.shape))  # Gives batch normalisation some statistics.
         module.eval()
         for opset in (11, 17):
-            if opset > 11 or kind is not Activations:
+            if opset > 11 or kind not in (Activations, Silu):
                 path, batch = FOLDER / f"{name}_opset{opset}.onnx", {"x": {0: "batch"}}
                 export(module, path, dynamo=False, opset_version=opset, dynamic_axes=batch)
         shapes = ({0: torch.export.Dim("batch")},)
