@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -51,6 +52,7 @@ def _grid(pixels: Indices, width: int) -> tuple[tuple[int, int], tuple[int, int]
     return (len(down), len(across)), (steps[0], steps[1])
 
 
+@lru_cache(2)
 def cone_of_influence(network: Network) -> list[Mask]:
     """For each layer, the neurons from which weights that are not zero lead to an output."""
     cone = [np.zeros(layer.size, bool) for layer in network.layers]

@@ -93,9 +93,13 @@ def envelope(candidates: Lines, lower: Floats, upper: Floats, knots: int) -> tup
     best = best[order[np.minimum(np.arange(knots)[:, None], last), neurons], neurons]
     slopes = np.take_along_axis(candidates.slopes, best[:, None], axis=0)
     lines = Lines(slopes, candidates.intercepts[best, neurons], last)
-    chosen = rises[best, neurons]
-    passed = np.nan_to_num((rises[0] - chosen[:-1]) / np.diff(chosen, axis=0), posinf=0).clip(0, 1)
-    return lines, passed.sum(axis=0) / np.maximum(last, 1)
+    return lines, share_at(rises[best, neurons], last, rises[0])
+
+
+def share_at(slopes: Floats, last: Indices, wanted: Floats) -> Floats:
+    """The share at which some slopes [knots, neurons], which rise or fall, are nearest to one."""
+    passed = np.nan_to_num((wanted - slopes[:-1]) / np.diff(slopes, axis=0), posinf=0).clip(0, 1)
+    return np.asarray(passed.sum(axis=0) / np.maximum(last, 1))
 
 
 def _diagonal(slopes: Floats) -> Floats:

@@ -40,7 +40,8 @@ class Relaxation:
     Operand w of neuron n is neuron `places[w, n]` of layer `sources[w]`. The `relaxed` neurons
     have room between their lines, as an unstable ReLU has, and `envelopes` and `start` are theirs.
     `start` has, for each side, the share that stands for the line of a plain pass. The two lines
-    of every other neuron meet, up to rounding. They are in `exact`, which is zero for the relaxed.
+    of every other neuron meet, up to rounding, unless no output depends on it. They are in `exact`,
+    which is zero for the relaxed.
     """
 
     layer: int

@@ -20,7 +20,8 @@ from flowcert_engine.plan.plan import Envelopes
 
 # side * (operand - point) >= 0, for one operand of one of a layer's relaxed neurons. The optimiser
 # moves the multiplier in steps of about `rate`. A multiplier that is NaN is yet to be chosen: it
-# starts where the operand's coefficient is the parent's, `inherited`.
+# starts where the operand's coefficient is the parent's, `inherited`, and the neuron's lines start
+# near the parent's `slope`. Then a half starts with a bound no worse than its parent's.
 SPLIT = np.dtype(
     [
         ("point", np.float64),
@@ -31,6 +32,7 @@ SPLIT = np.dtype(
         ("multiplier", np.float32),
         ("rate", np.float32),
         ("inherited", np.float32),
+        ("slope", np.float32),
     ]
 )
 Splits = NDArray[Any]
@@ -90,6 +92,7 @@ class Subproblem(NamedTuple):
     shares: Singles
     splits: Splits
     cut: Splits | None = None
+    depth: int = 0
 
     @property
     def nbytes(self) -> int:
@@ -98,7 +101,7 @@ class Subproblem(NamedTuple):
     @property
     def share(self) -> float:
         """The part of its tree that it stands for, if each split is a cut in half."""
-        return 0.5 ** len(self.splits)
+        return 0.5**self.depth
 
 
 class Narrowed(NamedTuple):
@@ -122,17 +125,19 @@ class Batch:
     shares: Singles
     splits: Splits
     owners: Indices
+    depths: Indices
     narrowed: Mapping[int, Narrowed] = field(default_factory=dict)
 
     @staticmethod
     def of(parts: Sequence[Subproblem]) -> "Batch":
-        _, trees, weights, shares, splits, _ = zip(*parts, strict=True)
+        _, trees, weights, shares, splits, _, depths = zip(*parts, strict=True)
         return Batch(
             np.array(trees),
             np.array(weights).T.copy(),
             np.array(shares).T.copy(),
             np.frombuffer(bytearray().join(map(bytes, splits)), SPLIT),
             np.repeat(np.arange(len(parts)), [len(each) for each in splits]),
+            np.array(depths),
         )
 
     def __len__(self) -> int:
@@ -149,7 +154,8 @@ class Batch:
                 )
         weights, shares = (each.compress(kept, axis=1) for each in (self.weights, self.shares))
         owners = places[self.owners[own]]
-        return Batch(self.trees[kept], weights, shares, self.splits[own], owners, narrowed)
+        splits, depths = self.splits[own], self.depths[kept]
+        return Batch(self.trees[kept], weights, shares, splits, owners, depths, narrowed)
 
     def copy(self) -> "Batch":
         values = {name: getattr(self, name).copy() for name in ("weights", "shares", "splits")}
@@ -167,6 +173,7 @@ class Batch:
                 self.shares[:, k].copy(),
                 self.splits[ends[k] : ends[k + 1]].copy(),
                 cuts[k : k + 1].copy() if cuts is not None and cut[k] else None,
+                int(self.depths[k]),
             )
             for k, (bound, tree) in enumerate(
                 zip(bounds.tolist(), self.trees.tolist(), strict=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network.graph import Affine, Input
+from flowcert_engine.network.layout import cone_of_influence
 from flowcert_engine.network.local import operands_of
 from flowcert_engine.numerics.rounding import NEGLIGIBLE
 from flowcert_engine.plan.lines import Lines, envelope, joined
@@ -70,15 +71,19 @@ class Planner:
         )
         with np.errstate(all="ignore"):
             plain = _finite(sampler.plain(np.arange(lower.shape[1]), (lower, upper)))
-            meet = _meet(*plain, (lower, upper))
-            relaxed = np.flatnonzero(~meet)
+            matters = cone_of_influence(self.network)[number]
+            meet = _meet(*plain, (lower, upper)) & matters
+            relaxed = np.flatnonzero(matters & ~meet)
             ends = lower[:, relaxed], upper[:, relaxed]
             lines = plain[0].take(relaxed), plain[1].take(relaxed)
             if len(relaxed) and sampler.parameters:
                 lines = _finite(sampler.every(relaxed, ends))
             envelopes, start = _envelopes(lines, ends)
+        # A neuron that no output depends on gets constants, which keeps it out of every product.
+        reach = [2 * each.sizes(np.maximum(-lower, upper)) * ~matters for each in plain]
         below, above = (
-            Lines.of(each.slopes[:1] * meet, each.intercepts[:1] * meet) for each in plain
+            Lines.of(each.slopes[:1] * meet, each.intercepts[:1] * meet + constant)
+            for each, constant in zip(plain, (-reach[0], reach[1]), strict=True)
         )
         return Relaxation(
             number,

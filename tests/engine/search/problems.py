@@ -1,7 +1,7 @@
 """Small problems, and their true verdicts from an encoding that shares nothing with the search."""
 
 from fractions import Fraction
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 import z3
@@ -58,18 +58,37 @@ def region_property(lower, upper, outputs, *cases):
     return Property(len(lower), outputs, (Region(box, tuple(map(tuple, cases))),))
 
 
+def larger(a, b):
+    return z3.If(a > b, a, b)
+
+
+PIECEWISE = {
+    "Relu": lambda x: larger(x, 0),
+    "LeakyRelu": lambda x: larger(x, x / 8),
+    "Abs": lambda x: larger(x, -x),
+    "HardTanh": lambda x: -larger(-larger(x, -1), -1),
+    "Neuron_add": lambda x, y: x + y,
+    "Neuron_max": larger,
+    "Neuron_min": lambda x, y: -larger(-x, -y),
+}
+
+
 def encode(network, box):
-    """A ReLU network in Z3: its inputs, its outputs and the box's constraints."""
+    """A piecewise-linear network in Z3: its inputs, its outputs and the box's constraints."""
     values = [z3.RealVector("x", network.input_size)]
     for layer in network.layers[1:]:
         if isinstance(layer, Affine):
             total = np.array([z3.RealVal(Fraction(b)) for b in layer.bias])
             for term in layer.terms:
                 for (i, j), weight in np.ndenumerate(term.weights.to_dense()):
-                    total[i] += z3.RealVal(Fraction(weight)) * values[term.source][j]
+                    if weight:
+                        total[i] += z3.RealVal(Fraction(weight)) * values[term.source][j]
             values.append(total)
+        elif layer.operator == "Maxpool":
+            values.append([reduce(larger, values[layer.source][each]) for each in layer.windows])
         else:
-            values.append([z3.If(each > 0, each, 0) for each in values[layer.sources[0]]])
+            operands = (values[source] for source in layer.sources)
+            values.append(np.array(list(map(PIECEWISE[layer.operator], *operands))))
     ends = zip(values[0], box.lower, box.upper, strict=True)
     inside = [z3.And(x >= z3.RealVal(low), x <= z3.RealVal(high)) for x, low, high in ends]
     return values[0], values[-1], inside
@@ -89,11 +108,11 @@ def is_violated(network, property):
     return any(map(reaches, property.regions))
 
 
-def least_output(network, box):
+def least_output(network, box, output=0, sign=1):
     """The exact minimum of the first output."""
     _, y, inside = encode(network, box)
     optimizer = z3.Optimize()
     optimizer.add(inside)
-    goal = optimizer.minimize(y[0])
+    goal = optimizer.minimize(sign * y[output])
     assert optimizer.check() == z3.sat
     return Fraction(goal.value().as_string())

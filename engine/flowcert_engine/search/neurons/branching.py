@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from flowcert_engine.arrays import Floats, Indices, Mask, Singles
 from flowcert_engine.network.functions.pieces import kinks
-from flowcert_engine.network.graph import Elementwise, Layer
+from flowcert_engine.network.graph import Elementwise, InnerProduct, Layer
 from flowcert_engine.network.local import Local, local
 from flowcert_engine.plan.plan import Envelopes, Plan, Range
 from flowcert_engine.plan.subproblems import SPLIT, Splits
@@ -15,8 +15,8 @@ from flowcert_engine.runtime.executors.fast import along, spread
 from flowcert_engine.search.neurons.ascent import Ascended
 from flowcert_engine.search.stability import kinks_of
 
-# What the gap where the bound is attained counts, beside the gap at the point of the cut.
-AT_WEIGHT = 0.1
+# What the gap where the bound is attained counts, beside the gap at a kink.
+BESIDE_KINK = 0.1
 # A multiplier's steps, as a share of its neuron's coefficient.
 MULTIPLIER_RATE = 0.2
 # A curve is not cut finer than this share of the range that it started with.
@@ -39,6 +39,8 @@ class Brancher:
             for layer, each in plan.relaxations.items()
             if len(each.relaxed)
         }
+        # Whether some neuron is still relaxed after a cut, as a ReLU is not.
+        self.cuts_again = any(len(kinks_of(plan.network.layers[k])) != 1 for k in self._locals)
 
     def cuts(self, found: Ascended) -> Splits:
         """For each column, the cut whose neuron's line costs the bound most. Layer 0 is none."""
@@ -60,7 +62,8 @@ class Brancher:
         cuts = _cuts(self._plan.network.layers[number], (lower, upper), whole[..., None])
         at = np.clip(found.operands[number], lower, upper)
         gaps = self._gap(number, layer.line, cuts.points)
-        gaps += AT_WEIGHT * self._gap(number, layer.line, at)
+        is_kink = bool(kinks_of(self._plan.network.layers[number]))
+        gaps += (BESIDE_KINK if is_kink else 1) * self._gap(number, layer.line, at)
         sizes = np.abs(layer.coefficient)
         # A neuron with no weight in this bound may still be all that keeps a leaf from exactness.
         scores = np.where(cuts.possible, np.fmax(sizes * gaps, 1e-30), 0)
@@ -70,7 +73,13 @@ class Brancher:
         result["point"] = cuts.points[operands, neurons, columns]
         result["inherited"] = layer.pulls[operands, neurons, columns]
         scale = np.maximum(sizes[neurons, columns], sizes.mean(axis=0))
+        if not is_kink:
+            # A multiplier stands for a change of slope, and a curve's slopes differ by about this.
+            width = (upper - lower)[operands, neurons, columns]
+            room = [along(side.line(), cuts.points)[neurons, columns] for side in layer.sides]
+            scale = scale * 2 * np.abs(room[1] - room[0]) / width
         result["multiplier"], result["rate"] = np.nan, MULTIPLIER_RATE * scale
+        result["slope"] = layer.line[len(lower) - 1 - operands, neurons, columns]
         return scores[neurons, columns], result
 
     def _gap(self, number: int, line: Singles, operands: NDArray[Any]) -> Floats:
@@ -92,5 +101,9 @@ def _cuts(layer: Layer, ends: Range, whole: Floats) -> _Cuts:
     # Most curves turn at 0, and a product changes sign there.
     central = inside & (bool(bends) | (np.abs(middle) < (upper - lower) / 4))
     widths, points = (upper - lower) / whole, np.where(central, nearest, middle)
-    operands = np.nan_to_num(widths).argmax(axis=0)
+    # Each product of a sum loses in proportion to both its factors' widths.
+    areas = (upper - lower) * np.roll(upper - lower, len(lower) // 2, axis=0)
+    operands = np.nan_to_num(widths * (areas if isinstance(layer, InnerProduct) else 1)).argmax(
+        axis=0
+    )
     return _Cuts(operands, points, np.fmax.reduce(widths, axis=0) > FINEST)

@@ -11,6 +11,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.graph import Affine, Input, Network
+from flowcert_engine.network.layout import cone_of_influence
 from flowcert_engine.network.local import operands_of
 from flowcert_engine.plan.plan import Range, Ranges
 from flowcert_engine.plan.subproblems import Subproblem
@@ -35,7 +36,7 @@ def narrowable(network: Network, conditions: Conditions) -> list[int]:
 
 
 def wanted(network: Network, ranges: Ranges, source: int) -> Indices:
-    """The neurons of a layer that are operands of a relaxed neuron."""
+    """The neurons of a layer that are operands of a relaxed neuron, and matter to an output."""
     lower, upper = ranges[source]
     needed = np.zeros(len(lower), bool)
     for layer in network.layers:
@@ -43,7 +44,7 @@ def wanted(network: Network, ranges: Ranges, source: int) -> Indices:
             bent = unstable(layer, lambda k: (ranges[k][0][None], ranges[k][1][None]))
             for places in (places for read, places in operands_of(layer) if read == source):
                 needed[places if bent is None else places[:, bent[0]]] = True
-    return np.flatnonzero(needed & (lower < upper))
+    return np.flatnonzero(needed & (lower < upper) & cone_of_influence(network)[source])
 
 
 def narrow(

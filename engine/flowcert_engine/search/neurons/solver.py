@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from flowcert_engine.arrays import Floats
+from flowcert_engine.plan.lines import share_at
 from flowcert_engine.plan.plan import Plan
-from flowcert_engine.plan.subproblems import SPLIT, Batch, Objectives, Subproblem
+from flowcert_engine.plan.subproblems import SPLIT, Batch, Objectives, Splits, Subproblem
 from flowcert_engine.runtime.executors.fast import Descent
 from flowcert_engine.runtime.plans import Executors
 from flowcert_engine.search.neurons.ascent import Schedule, ascend
@@ -58,7 +59,9 @@ class Solver:
             for side in (-1, 1):
                 splits = np.frombuffer(bytearray(both), SPLIT)
                 splits["side"][-1] = side
-                halves.append(parent._replace(splits=splits))
+                if self._brancher.cuts_again:
+                    splits = _without_implied(splits)
+                halves.append(parent._replace(splits=splits, depth=parent.depth + 1))
         return self.optimised(halves, CHILD, cut)
 
     def with_cuts(self, leaves: Sequence[Subproblem]) -> list[Subproblem]:
@@ -103,8 +106,41 @@ class Solver:
         count = max(1, round(len(leaves) / self.columns))
         for k in range(count if leaves else 0):
             some = leaves[k * len(leaves) // count : (k + 1) * len(leaves) // count]
-            yield self._executors.planner.narrowed(self.plan, Batch.of(some))
+            batch = self._executors.planner.narrowed(self.plan, Batch.of(some))
+            if self._brancher.cuts_again:
+                _keep_slopes(self.plan, batch)
+            yield batch
 
     def _check_deadline(self) -> None:
         if self._deadline is not None and time.monotonic() > self._deadline:
             raise TimeoutError
+
+
+def _without_implied(splits: Splits) -> Splits:
+    """The last split implies an earlier one on the same side of the same operand."""
+    same = np.logical_and.reduce(
+        [splits[key] == splits[key][-1] for key in ("layer", "neuron", "operand", "side")]
+    )
+    same[-1] = False
+    return splits[~same] if same.any() else splits
+
+
+@np.errstate(all="ignore")
+def _keep_slopes(plan: Plan, batch: Batch) -> None:
+    """Moves the shares of each newly split neuron to its parent's slope.
+
+    A multiplier can make up a change in the slope of the operand that was cut. So of a product's
+    two slopes, the other one is kept.
+    """
+    fresh = np.isnan(batch.splits["multiplier"])
+    for layer, narrowed in batch.narrowed.items():
+        own, relaxation = fresh & (batch.splits["layer"] == layer), plan.relaxations[layer]
+        operands, count = len(relaxation.sources), len(relaxation.relaxed)
+        splits, columns = batch.splits[own], batch.owners[own]
+        cells = narrowed.columns * count + narrowed.neurons
+        entries = narrowed.entries[np.searchsorted(cells, columns * count + splits["neuron"])]
+        for side, lines in enumerate(narrowed.table.sides):
+            if operands <= 2 and (shares := plan.shares.get((layer, side))):
+                slopes = lines.slopes[:, operands - 1 - splits["operand"], entries]
+                found = share_at(slopes, lines.last[entries], splits["slope"])
+                batch.shares[shares.start + splits["neuron"], columns] = found
