@@ -94,7 +94,7 @@ def seconds_of(work: Callable[..., object], *arguments: object) -> float:
     return clock() - started
 
 
-def export(instance: Instance, path: Path) -> None:
+def export(instance: Instance, path: Path, steps: int = 0) -> None:
     def plain(term: Term) -> dict[str, Any]:
         weights = term.weights
         if isinstance(weights, Convolution):
@@ -114,7 +114,7 @@ def export(instance: Instance, path: Path) -> None:
     assert isinstance(first, Affine)
     shape = (1, *getattr(first.terms[0].weights, "input_shape", (-1,)))
     box = [instance.lower.reshape(shape), instance.upper.reshape(shape)]
-    path.write_bytes(pickle.dumps({"layers": layers, "box": box}))
+    path.write_bytes(pickle.dumps({"layers": layers, "box": box, "steps": steps}))
 
 
 def peer_command() -> list[str]:

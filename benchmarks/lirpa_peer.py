@@ -1,4 +1,4 @@
-"""auto_LiRPA's CROWN with its defaults, run by `benchmarks.engine` in auto_LiRPA's environment.
+"""auto_LiRPA's CROWN with its defaults, or optimised, run by the benchmarks in its environment.
 
 Each line of input names a pickled problem, and gets a line of JSON with the bounds and the time of
 one pass. The problem holds plain arrays, so the peer is spared reading ONNX and VNN-LIB.
@@ -92,17 +92,20 @@ def main() -> None:
     if one_thread:
         torch.set_num_threads(1)
     clock, lirpa = time.process_time if one_thread else time.perf_counter, import_lirpa()
-    loaded = None
+    loaded = built = None
     for line in sys.stdin:
         if line != loaded:
             loaded, problem = line, pickle.loads(Path(line.strip()).read_bytes())
             lower, upper = (torch.tensor(side, dtype=torch.float32) for side in problem["box"])
-            model = lirpa.BoundedModule(Model(problem["layers"]), lower, device="cpu")
+        if (steps := problem["steps"]) or line != built:
+            # A model keeps its optimised slopes, so each such run needs a new one.
+            built, options = line, {"optimize_bound_args": {"iteration": steps}} if steps else {}
+            model = lirpa.BoundedModule(Model(problem["layers"]), lower, options, device="cpu")
         started = clock()
-        with torch.no_grad():
+        with torch.set_grad_enabled(bool(steps)):
             box = lirpa.PerturbationLpNorm(norm=np.inf, x_L=lower, x_U=upper)
             x = lirpa.BoundedTensor((lower + upper) / 2, box)
-            low, high = model.compute_bounds(x=(x,), method="CROWN")
+            low, high = model.compute_bounds(x=(x,), method="CROWN-Optimized" if steps else "CROWN")
         answer = {"seconds": clock() - started, "lower": low[0].tolist(), "upper": high[0].tolist()}
         print(json.dumps(answer), file=answers, flush=True)
 

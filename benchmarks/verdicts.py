@@ -6,6 +6,7 @@ Each instance is one cold `flowcert certify`, so start-up and loading are in its
 import argparse
 import csv
 import json
+import math
 import os
 import subprocess
 import sys
@@ -35,7 +36,7 @@ class Run:
 
 
 def run_instance(folder: Path, row: dict[str, str], certifier: str, cap: float) -> Run:
-    limit = min(float(row.get("timeout", SECONDS_2024)), cap)
+    limit = min(float(row.get("timeout", cap if cap < math.inf else SECONDS_2024)), cap)
     command = [str(Path(sys.executable).with_name("flowcert")), "certify", certifier]
     command += [row["onnx"], row["vnnlib"], "--timeout", str(limit), "--json"]
     start = time.perf_counter()
@@ -111,10 +112,11 @@ def main() -> None:
         default=os.environ.get("FLOWCERT_BENCHMARKS"),
         help="with verdicts.csv (default: FLOWCERT_BENCHMARKS)",
     )
+    parser.add_argument("--table", default="verdicts.csv", help="such as search-set.csv")
     options = parser.parse_args()
     if (folder := options.folder) is None:
         parser.error("name the instances with --folder or FLOWCERT_BENCHMARKS")
-    with (folder / "verdicts.csv").open(newline="") as file:
+    with (folder / options.table).open(newline="") as file:
         rows = list(csv.DictReader(file))
     sizes = Counter(map(benchmark_of, rows))
     if unknown := set(options.benchmarks) - set(sizes):

@@ -1,8 +1,6 @@
 # What the three scripts share. Every category gets the same settings.
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-certifier=${FLOWCERT_CERTIFIER:-twoslope}
-# For a model with a smooth activation, for which twoslope has no rule.
-fallback=${FLOWCERT_CERTIFIER:-deeppoly}
+certifier=${FLOWCERT_CERTIFIER:-tuned}
 PATH="$here/.venv/bin:$PATH"
 
 check_arguments() {

@@ -5,4 +5,4 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 check_arguments 4 "v1 CATEGORY ONNX VNNLIB" "$@"
 
-flowcert check "$certifier" "$fallback"
+flowcert check "$certifier"
