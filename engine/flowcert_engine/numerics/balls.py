@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowcert_engine.arrays import Floats
-from flowcert_engine.numerics.rounding import TINY, gamma, inflate
+from flowcert_engine.arrays import Floats, Mask
+from flowcert_engine.numerics.rounding import TINY, down, gamma, inflate
 
 BISECTIONS = 24
 # The multiplier is sought within this many octaves either way of the one that ignores the box.
@@ -52,7 +52,23 @@ class FloatBall:
         return np.where(np.isnan(total), np.inf, total)
 
     @np.errstate(all="ignore")
-    def tangent(self, costs: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    def normal(self, x: Floats) -> Floats:
+        """A direction whose half-space leaves out x, if x is outside."""
+        offset = (x - self.centre) / self.radii
+        return np.asarray((offset if self.power == 2 else np.sign(offset)) / self.radii)
+
+    @np.errstate(all="ignore")
+    def misses(self, lower: Floats, upper: Floats) -> Mask:
+        """Which of the boxes [..., n] surely lie outside, by the normal at their nearest point."""
+        normals = self.normal(np.clip(self.centre, lower, upper))
+        terms = normals * np.where(normals > 0, lower, upper)
+        error = gamma(len(self.centre) + 2) * np.abs(terms).sum(axis=-1) + TINY
+        return np.asarray(down(terms.sum(axis=-1) - error) > self.support(normals))
+
+    @np.errstate(all="ignore")
+    def tangent(
+        self, costs: Floats, lower: Floats, upper: Floats, bisections: int = BISECTIONS
+    ) -> tuple[Floats, Floats]:
         """For the least of costs[..., n] . x on a box within the ball: g, and the x attaining it.
 
         The Lagrangian separates by input, and the norm of its minimiser falls as the multiplier
@@ -71,7 +87,7 @@ class FloatBall:
             return np.where(limited, np.clip(x, lower, upper), corner)
 
         low, high = dual * 2.0**-OCTAVES, dual * 2.0**OCTAVES
-        for _ in range(BISECTIONS):
+        for _ in range(bisections):
             middle = np.sqrt(low) * np.sqrt(high)
             outside = self.norm(minimiser(middle)) > 1
             low, high = np.where(outside, middle, low), np.where(outside, high, middle)

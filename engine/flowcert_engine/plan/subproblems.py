@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowcert_engine.arrays import Floats, Indices, Mask, Singles
+from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.plan.plan import Envelopes
 
 # side * (operand - point) >= 0, for one operand of one of a layer's relaxed neurons. The optimiser
@@ -47,6 +48,7 @@ class Objectives:
     negative, and those of the `leading` rows add up to one. So where a bound is above zero, some
     row is too. If one row leads, the bound is one on that row, wherever no other is above zero.
     `spans` tell about how far each row ranges, which sets the optimiser's steps for the weights.
+    Only the inputs in any `ball` count.
     """
 
     layers: Indices
@@ -56,6 +58,7 @@ class Objectives:
     limits: Floats
     leading: Mask
     spans: Floats
+    ball: FloatBall | None = None
 
     def __len__(self) -> int:
         return int(self.cells.shape[1])

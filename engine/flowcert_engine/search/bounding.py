@@ -47,6 +47,8 @@ def within_bounds(network: Network, goal: Goal, boxes: Boxes, bounds: Bounds) ->
         ranges[number] = np.where(sane, lower, above), np.where(sane, upper, below)
     closed = goal.ruled_out(boxes.regions, ranges[len(bounds.layers) - 1][0])
     closed |= (bounds.empty & boxes.assumed)[:, None]
+    if goal.ball:
+        closed |= goal.ball.misses(boxes.lower, boxes.upper)[:, None]
     return replace(boxes, ranges=ranges, open=boxes.open & ~closed)
 
 

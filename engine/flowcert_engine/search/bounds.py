@@ -8,6 +8,7 @@ import numpy as np
 from flowcert_engine.arrays import Floats
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.graph import Input, Network
+from flowcert_engine.properties.balls import float_ball
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.property import Property
@@ -34,6 +35,8 @@ def output_bounds(
     boxes = np.array([outer_bounds(each.box) for each in property.regions if not is_empty(each)])
     if not len(boxes):
         raise InputError("The property allows no input at all. Check its input ranges.")
+    shared, *others = {each.box.ball for each in property.regions}
+    ball = float_ball(shared, network.input_size) if shared and not others else None
     analyzer = Analyzer(certifier, network)
     unproved = doubt(analyzer.rules, prove_certifier(certifier, analyzer.rules))
     lower, upper = np.full(network.output_size, np.inf), np.full(network.output_size, -np.inf)
@@ -41,7 +44,7 @@ def output_bounds(
     size = batch_size(analyzer.network)
     for batch in np.split(boxes, range(size, len(boxes), size)):
         start = time.perf_counter()
-        bounds = optimised_pass(analyzer, batch[:, 0], batch[:, 1], steps)
+        bounds = optimised_pass(analyzer, batch[:, 0], batch[:, 1], steps, ball=ball)
         seconds += time.perf_counter() - start
         lower, upper = (
             np.minimum(lower, bounds.lower.min(0)),

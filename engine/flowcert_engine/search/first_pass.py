@@ -30,7 +30,7 @@ def first_pass(analyzer: Analyzer, goal: Goal, deadline: float | None, steps: in
     parts, margins, reason = [], list[Margin](), None
     for batch in np.split(np.arange(len(roots)), range(size, len(roots), size)):
         boxes = roots.take(batch)
-        bounds = optimised_pass(analyzer, boxes.lower, boxes.upper, steps, deadline)
+        bounds = optimised_pass(analyzer, boxes.lower, boxes.upper, steps, deadline, goal.ball)
         boxes = within_bounds(analyzer.network, goal, boxes, bounds)
         parts.append(boxes.take(np.flatnonzero(boxes.open.any(axis=1))))
         margins += _margins(goal, boxes)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowcert_engine.arrays import Floats, Singles
+from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.plan.lines import Lines, position
 from flowcert_engine.plan.plan import Plan, Relaxation
 from flowcert_engine.plan.subproblems import Batch, Narrowed, Objectives
@@ -21,6 +22,8 @@ from flowcert_engine.runtime.executors.equations import Equations
 from flowcert_engine.runtime.executors.stages import Linear, Stage
 
 _ZERO = np.float32(0)
+# For the multiplier of a ball, to within a percent.
+BISECTIONS = 12
 
 
 class Gradients(NamedTuple):
@@ -75,8 +78,21 @@ class Descent:
         self.inputs = stages.get(0, self.inputs)
         if fast.equations:
             total += fast.equations.eliminate(self.inputs, batch.weights)
+        if fast.objectives.ball:
+            return total + self._least_on(fast.objectives.ball)
         bounds: Singles = total - np.abs(self.inputs).sum(axis=0)
         return bounds
+
+    def _least_on(self, ball: FloatBall) -> Singles:
+        """Of the scaled inputs' terms. It leaves the point that attains it."""
+        stage, box = self._fast.stages[0], self._fast.plan.ranges[0]
+        costs = np.zeros((len(self._batch), len(stage.constant)))
+        costs[:, stage.neurons] = self.inputs.T / stage.scales
+        normals, points = ball.tangent(costs, *box, BISECTIONS)
+        scaled = (points - stage.constant)[:, stage.neurons] / stage.scales
+        self._on_ball = np.ascontiguousarray(scaled.T, np.float32)
+        reach = np.abs(costs + normals)[:, stage.neurons] @ stage.scales
+        return np.asarray(normals @ stage.constant - ball.support(normals) - reach, np.float32)
 
     def gradients(self) -> Gradients:
         """The forward pass, after a backward one."""
@@ -104,7 +120,8 @@ class Descent:
         return points
 
     def _corner(self) -> Singles:
-        corner = np.copysign(np.float32(1), -self.inputs)
+        on_ball = self._fast.objectives.ball
+        corner = self._on_ball.copy() if on_ball else np.copysign(np.float32(1), -self.inputs)
         if self._fast.equations:
             self._fast.equations.solve(corner)
         return corner

@@ -12,9 +12,10 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network import maps
 from flowcert_engine.network.graph import Affine
+from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.numerics.rounding import gamma
 from flowcert_engine.plan.lines import Lines, position
-from flowcert_engine.plan.plan import Plan, Relaxation
+from flowcert_engine.plan.plan import Plan, Range, Relaxation
 from flowcert_engine.plan.subproblems import Batch, Objectives
 from flowcert_engine.runtime.blocks.kinds import Block, Dense, Diagonal, Explicit
 from flowcert_engine.runtime.executors.substitution import Substitution
@@ -48,6 +49,8 @@ class Rigorous:
         with np.errstate(all="ignore"):
             total = Accumulator(_objective(objectives, batch, at), at)
             for layer in reversed(range(len(self._plan.network.layers))):
+                if objectives.ball and not layer and layer in total.blocks:
+                    _add_ball(total, objectives.ball, self._plan.ranges[0])
                 block = total.blocks.pop(layer, None)
                 if layer in self._plan.relaxations:
                     self._replace_relaxed(total, self._plan.relaxations[layer], block, batch)
@@ -196,6 +199,15 @@ def _add_multipliers(
     total.constants.append(np.bincount(owners, signed * splits["point"], len(batch)).astype(float))
     rounding = gamma(np.bincount(owners).max() + 2)
     total.errors.append(rounding * np.bincount(owners, sizes, len(batch)).astype(float))
+
+
+def _add_ball(total: Accumulator, ball: FloatBall, box: Range) -> None:
+    """Adds g.x - support(g), which is not positive in the ball, for the g that gains most."""
+    inputs = np.arange(len(ball.centre))
+    costs = total.blocks[0].explicit().to_dense(inputs).values
+    normals = np.nan_to_num(ball.tangent(costs, *box)[0], posinf=0, neginf=0)
+    total.constants.append(-ball.support(normals))
+    total.add_block(0, Dense(normals, None, len(inputs)))
 
 
 def _add_terms(total: Accumulator, source: int, places: Indices, values: Floats) -> None:

@@ -32,7 +32,7 @@ def narrowable(network: Network, conditions: Conditions) -> list[int]:
             read.update(layer.sources)
         elif linear.issuperset(layer.sources):
             linear.add(number)
-    return sorted(read - ({0} if len(conditions.columns) else linear))
+    return sorted(read - ({0} if len(conditions.columns) or conditions.ball else linear))
 
 
 def wanted(network: Network, ranges: Ranges, source: int) -> Indices:

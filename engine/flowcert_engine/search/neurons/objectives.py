@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.numerics.rounding import up
 from flowcert_engine.plan.plan import Ranges
 from flowcert_engine.plan.subproblems import Objectives
@@ -15,10 +16,14 @@ from flowcert_engine.search.goal import Goal
 
 @dataclass(frozen=True, eq=False)
 class Conditions:
-    """Rows between inputs: the last layer's neuron `columns[r]` is at most `limits[r]`."""
+    """Rows between inputs: the last layer's neuron `columns[r]` is at most `limits[r]`.
+
+    The inputs also lie in any `ball`.
+    """
 
     columns: Indices
     limits: Floats
+    ball: FloatBall | None = None
 
 
 NO_CONDITIONS = Conditions(np.empty(0, np.intp), np.empty(0))
@@ -43,6 +48,7 @@ def of_cases(goal: Goal, region: int, cases: Indices, ranges: Ranges) -> Objecti
         _limits(goal, region)[rows],
         leading,
         _spans(ranges, last, goal.columns[rows]),
+        goal.ball,
     )
 
 
@@ -56,7 +62,9 @@ def shared_conditions(goal: Goal, region: int, cases: Indices) -> Conditions:
             own[goal.columns[row]] = min(limits[row], own.get(goal.columns[row], np.inf))
         shared = own if shared is None else {k: max(shared[k], own[k]) for k in own if k in shared}
     shared = shared or {}
-    return Conditions(np.array(list(shared), np.intp), np.array(list(shared.values()), float))
+    return Conditions(
+        np.array(list(shared), np.intp), np.array(list(shared.values()), float), goal.ball
+    )
 
 
 def of_neurons(layer: int, neurons: Indices, conditions: Conditions, ranges: Ranges) -> Objectives:
@@ -82,6 +90,7 @@ def of_neurons(layer: int, neurons: Indices, conditions: Conditions, ranges: Ran
         stacked(
             _spans(ranges, layer, neurons[trees // 2]), _spans(ranges, last, conditions.columns)
         ),
+        conditions.ball,
     )
 
 

@@ -18,6 +18,8 @@ from flowcert_language.errors import InputError
 LARGEST_TRACE = 2**25
 # A point whose rows miss by less than this share of their range is still worth running.
 NEAR = 1e-9
+# A point is cut off if it lies outside a ball by more than this share of its radius.
+OUTSIDE, MOST_TANGENTS = 1e-6, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,8 +154,24 @@ def _deepest(
         np.append(leaf.lower, -1),
         np.append(leaf.upper, 1),
     )
-    found = program.minimize(np.append(np.zeros(len(leaf.lower)), 1), leaf.deadline)
+    found = _least_in_ball(program, leaf)
     return Solution(found.bound, None if found.point is None else found.point[:-1], found.value)
+
+
+def _least_in_ball(program: LinearProgram, leaf: Leaf) -> Solution:
+    """Of the last variable. An optimum outside any ball is cut off by a tangent (Kelley)."""
+    ball, objective = leaf.goal.ball, np.append(np.zeros(len(leaf.lower)), 1)
+    for _ in range(MOST_TANGENTS):
+        found = program.minimize(objective, leaf.deadline)
+        if not ball or found.point is None or found.bound > 0:
+            break
+        if ball.norm(x := found.point[:-1]) <= 1 + OUTSIDE:
+            break
+        normal = ball.normal(x)[None]
+        program.add_rows(
+            np.pad(normal, ((0, 0), (0, 1))), np.array([-np.inf]), ball.support(normal)
+        )
+    return found
 
 
 def _system(leaf: Leaf, sides: Forms, rows: Indices) -> tuple[Floats, Floats]:
