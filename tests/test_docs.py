@@ -29,12 +29,14 @@ def outline(line):
 
 
 def run_session(session, flowcert, folder):
+    """A command ends with status 0, unless a comment such as `# status 1` follows it."""
     for step in re.split(r"^\$ ", session.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
         command, *shown = step.splitlines()
         program, *arguments = shlex.split(command, comments=True)
         assert program == "flowcert"
         done = flowcert(*arguments, cwd=folder)
-        assert done.returncode != 2 or "error" in step, f"{command}\n{done.stderr}"
+        status = int(stated[1]) if (stated := re.search(r"# status (\d)$", command)) else 0
+        assert done.returncode == status, f"{command}\n{done.stdout}{done.stderr}"
         printed = set(map(outline, (done.stdout + done.stderr).splitlines()))
         missing = [line for line in shown if outline(line) not in {*printed, "", "..."}]
         assert not missing, f"{command}\n{done.stdout}{done.stderr}"

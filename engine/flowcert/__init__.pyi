@@ -44,3 +44,4 @@ from flowcert_engine.repair.results import RepairVerdict as RepairVerdict
 from flowcert_engine.search.results import Verdict as Verdict
 from flowcert_language.errors import InputError as InputError
 from flowcert_language.errors import ProgramError as ProgramError
+from flowcert_language.syntax.formatter import format_text as format_text

@@ -193,10 +193,14 @@ def _digest(path: Path, files: Sequence[Path]) -> str | None:
 
 def _data_digest(data: Any) -> str:
     """Of the values and the names, so that equal tables have one digest."""
-    if hasattr(data, "to_csv"):
-        content = data.to_csv(index=False).encode(errors="replace")
-    elif hasattr(data, "tobytes") and data.dtype.kind != "O":
-        content = f"{data.dtype}{data.shape}".encode() + data.tobytes()
+    import numpy as np
+
+    if hasattr(data, "columns"):
+        content = ascii([(x, _data_digest(np.asarray(data[x]))) for x in data.columns]).encode()
+    elif hasattr(data, "items"):
+        content = ascii([(name, _plain(each)) for name, each in data.items()]).encode()
+    elif hasattr(data, "shape") and (array := np.asarray(data)).dtype.kind != "O":
+        content = f"{array.dtype}{array.shape}".encode() + array.tobytes()
     else:
         content = ascii(_plain(data)).encode()
     return hashlib.sha256(content).hexdigest()
