@@ -9,7 +9,7 @@ from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.graph import Network
 from flowcert_engine.plan.plan import Range
 from flowcert_engine.precision.margin import Nearest, losses, nearest_case
-from flowcert_engine.precision.neuron import Neuron, place_of
+from flowcert_engine.precision.neuron import Viewer, place_of
 from flowcert_engine.precision.results import Losses, NeuronView
 from flowcert_engine.precision.snapshot import Snapshot
 from flowcert_engine.properties.boxes import outer_bounds
@@ -40,7 +40,7 @@ class Inspection:
     def neuron(self, text: str) -> NeuronView:
         place = place_of(text, self._analyzer.network)
         with np.errstate(all="ignore"):
-            return Neuron(self._plain, place).view(self._optimised, self._nearest, self._steps)
+            return Viewer(self._plain, place).view(self._optimised, self._nearest, self._steps)
 
     def snapshot(self) -> Snapshot:
         return self._optimised or self._plain

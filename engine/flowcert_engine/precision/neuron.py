@@ -12,8 +12,8 @@ from flowcert_engine.network.local import local, operands_of
 from flowcert_engine.plan.lines import position
 from flowcert_engine.precision.margin import Nearest
 from flowcert_engine.precision.reach import reached, up_to
-from flowcert_engine.precision.results import Line, NeuronState, NeuronView
-from flowcert_engine.precision.snapshot import Linear, Snapshot
+from flowcert_engine.precision.results import NeuronLine, NeuronState, NeuronView
+from flowcert_engine.precision.snapshot import Expressions, Snapshot
 from flowcert_engine.runtime.planner import has_plans
 from flowcert_engine.runtime.plans import Executors
 from flowcert_engine.runtime.values.numbers import Number, Truth
@@ -44,7 +44,7 @@ def place_of(text: str, network: Network) -> Place:
     return layer, index
 
 
-class Neuron:
+class Viewer:
     """A plot moves the operand with the widest range, and holds the others at their middle."""
 
     def __init__(self, plain: Snapshot, place: Place) -> None:
@@ -105,7 +105,7 @@ class Neuron:
             return _sum(*_terms(_row(state, self._place, position)))
         return "a constraint" if kind is Scalar.CT else "a neuron"
 
-    def _lines(self, state: Snapshot) -> Iterator[Line]:
+    def _lines(self, state: Snapshot) -> Iterator[NeuronLine]:
         """Those that read nothing but the neuron's operands."""
         for k in dict.fromkeys(k for side in state.compiled.line_fields for k in side):
             constant, terms = _terms(_row(state, self._place, k))
@@ -113,15 +113,15 @@ class Neuron:
             if not terms:
                 yield self._line(state.compiled.roles.fields[k].name, slopes, constant)
 
-    def _line(self, name: str, slopes: Floats, constant: float) -> Line:
+    def _line(self, name: str, slopes: Floats, constant: float) -> NeuronLine:
         held = slopes @ np.where(self._moving, 0, self._middles)
-        return Line(
+        return NeuronLine(
             name,
             float(slopes[self._moving].sum()),
             _without_rounding(float(constant + held), slopes),
         )
 
-    def _band(self, state: Snapshot) -> Iterator[Line]:
+    def _band(self, state: Snapshot) -> Iterator[NeuronLine]:
         """A zonotope is a multiple of its operand's, give or take what is left of its symbols."""
         if state.enclosure is None or len(self._operands) > 1:
             return
@@ -133,13 +133,15 @@ class Neuron:
         radius = float(np.abs(a - slope * b).sum())
         name = state.compiled.roles.fields[state.enclosure].name
         for side, sign in (("below", -1), ("above", 1)):
-            yield Line(
+            yield NeuronLine(
                 f"{name}, {side}",
                 slope,
                 _without_rounding(centre - slope * middle + sign * radius, [radius]),
             )
 
-    def _optimised_lines(self, state: Snapshot, nearest: Nearest, steps: int) -> tuple[Line, ...]:
+    def _optimised_lines(
+        self, state: Snapshot, nearest: Nearest, steps: int
+    ) -> tuple[NeuronLine, ...]:
         """Every bound has parameters of its own. These are the ones for the smallest margin."""
         (number, index), analyzer = self._place, nearest.analyzer
         if self._moved is None or not has_plans(analyzer):
@@ -175,11 +177,11 @@ def _range(state: Snapshot, place: Place) -> tuple[float, float]:
     return float(lower[place[1]]), float(upper[place[1]])
 
 
-def _row(state: Snapshot, place: Place, position: int) -> Linear:
+def _row(state: Snapshot, place: Place, position: int) -> Expressions:
     return state.linear(place[0], position).take(np.array([place[1]]))
 
 
-def _terms(row: Linear) -> tuple[float, dict[Place, float]]:
+def _terms(row: Expressions) -> tuple[float, dict[Place, float]]:
     terms: dict[Place, float] = {}
     for source in row.form.blocks:
         matrix = row.matrix(source)

@@ -38,7 +38,7 @@ class Losses:
 
 
 @dataclass(frozen=True)
-class Line:
+class NeuronLine:
     """A bound on a neuron, as a function of the operand that its plot moves."""
 
     name: str
@@ -53,7 +53,7 @@ class NeuronState:
     range: Range
     fields: tuple[tuple[str, str], ...]
     operand: Range | None
-    lines: tuple[Line, ...]
+    lines: tuple[NeuronLine, ...]
 
 
 @dataclass(frozen=True)

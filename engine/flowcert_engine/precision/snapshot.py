@@ -21,7 +21,7 @@ DENSE_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
+class Expressions:
     """A `PolyExp` or a `SymExp` in each of `count` rows.
 
     A source is a layer, by its number, or a group of noise symbols, by a negative number.
@@ -34,8 +34,8 @@ class Linear:
     def constant(self) -> Floats:
         return self.form.constant.spread(self.count).value
 
-    def take(self, rows: Indices) -> "Linear":
-        return Linear(self.form.take(rows), len(rows))
+    def take(self, rows: Indices) -> "Expressions":
+        return Expressions(self.form.take(rows), len(rows))
 
     def matrix(self, source: int) -> Any:
         """[rows, the source's size], as a scipy `csr_array`."""
@@ -76,11 +76,11 @@ class Snapshot:
         self.fields, self._space = run.fields, run.space
         self.lines = cache(self._lines)
 
-    def linear(self, layer: int, position: int) -> Linear:
+    def linear(self, layer: int, position: int) -> Expressions:
         form = as_form(self.fields[layer][position], self._space)
-        return Linear(form, self.network.layers[layer].size)
+        return Expressions(form, self.network.layers[layer].size)
 
-    def _lines(self, layer: int) -> tuple[Linear, Linear] | None:
+    def _lines(self, layer: int) -> tuple[Expressions, Expressions] | None:
         """A lower and an upper line in earlier layers, if the shape and the layer have them."""
         sides = []
         for positions in self.compiled.line_fields:
