@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from flowcert_engine.runtime.blocks.kinds import kinds as blocks
+from flowcert_engine.runtime.blocks import kinds as blocks
 from flowcert_engine.runtime.executors import substitution as substitutions
 from flowcert_engine.runtime.rules import steps
 from flowcert_engine.runtime.values import forms, numbers, space

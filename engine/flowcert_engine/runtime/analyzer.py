@@ -15,6 +15,7 @@ from flowcert_engine.runtime.passes import Pass, Task
 from flowcert_engine.runtime.rules.frames import Run, Unbounded
 from flowcert_engine.runtime.rules.operations import OPERATIONS
 from flowcert_engine.runtime.rules.steps import AffineStep, backward_steps, forward_steps
+from flowcert_engine.runtime.values.affine import AffineForms
 from flowcert_engine.runtime.values.space import Grids, Space
 from flowcert_language.errors import ProgramError
 from flowcert_language.program import Direction, Rule
@@ -57,7 +58,7 @@ class Analyzer:
         self.rules: tuple[Rule, ...] = tuple(dict.fromkeys(filter(None, sources)))
         self._neurons = sum(layer.size for layer in self.network.layers)
         self._grids = Grids(1)
-        self._lasting: dict[object, object] = {}
+        self._persistent: dict[object, object] = {}
         self._dyadic = self._neurons <= DYADIC_TERMS and all(
             is_dyadic(term.weights.values).all()
             for layer in self.network.layers
@@ -65,10 +66,10 @@ class Analyzer:
             for term in layer.terms
         )
 
-    def affine_step(self, layer: int) -> AffineStep:
+    def affine_forms(self, layer: int) -> AffineForms:
         step = self._tasks[layer - 1].step
         assert isinstance(step, AffineStep)
-        return step
+        return step.affine
 
     def _schedule(self, outputs_only: bool) -> Iterator[Task]:
         """The first flow sets every layer. A later one leaves those that it has no rule for."""
@@ -150,7 +151,7 @@ class Analyzer:
             grids = self._grids = Grids(len(boxes))
         space = Space(self.network, grids, self._dyadic, floored=compiled.headroom is not None)
         with np.errstate(all="ignore"):
-            run = Run(space, OPERATIONS, deadline, compiled.start, self._lasting)
+            run = Run(space, OPERATIONS, deadline, compiled.start, self._persistent)
             one = Pass(compiled, run, known)
             return one.over(lower[boxes], upper[boxes], self._tasks), run
 

@@ -61,7 +61,7 @@ class Pass:
                 self.apply(task)
                 seconds[task.step.layer] += time.perf_counter() - started
         finally:
-            self.run.tables.clear()
+            self.run.forget()
             for weights in (each for task in tasks for each in task.step.shared):
                 weights.forget()
         layers = (LayerBounds(*self.bounds[k], spent) for k, spent in enumerate(seconds))
@@ -191,7 +191,7 @@ class Pass:
     def _store(self, layer: int, fields: list[Value], visited: Mask | None) -> None:
         run = self.run
         if layer in run.fields:
-            run.tables.clear()
+            run.forget()
         if visited is None:
             run.unset.pop(layer, None)
         elif layer not in run.fields:

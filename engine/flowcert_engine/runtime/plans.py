@@ -18,7 +18,7 @@ class Executors:
     def __init__(self, analyzer: Analyzer) -> None:
         self.network, self.planner = analyzer.network, Planner(analyzer)
         self._stages = Stages(analyzer.network)
-        self.rigorous = lru_cache(2)(lambda plan: Rigorous(plan, analyzer.affine_step))
+        self.rigorous = lru_cache(2)(lambda plan: Rigorous(plan, analyzer.affine_forms))
 
     def fast(self, plan: Plan, objectives: Objectives) -> Fast:
         stages = self._stages.of(plan)

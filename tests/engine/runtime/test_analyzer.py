@@ -10,7 +10,7 @@ import pytest
 from flowcert_engine.network.evaluate import layer_values
 from flowcert_engine.runtime import analyzer as analyzer_module
 from flowcert_engine.runtime.analyzer import Analyzer
-from flowcert_engine.runtime.blocks.kinds import kinds as blocks
+from flowcert_engine.runtime.blocks import kinds as blocks
 from flowcert_engine.runtime.bounds import Known
 from flowcert_engine.runtime.executors import substitution as substitutions
 from flowcert_language.errors import ProgramError
@@ -127,7 +127,7 @@ def test_back_substitution_takes_one_step_for_both_bounds_and_two_layers(name, m
     steps, add_to = [], substitutions.Substitution.add_to
 
     def recorded(substitution, *arguments):
-        steps.append(substitution.source)
+        steps.append(substitution.table.source)
         add_to(substitution, *arguments)
 
     monkeypatch.setattr(substitutions.Substitution, "add_to", recorded)

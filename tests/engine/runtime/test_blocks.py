@@ -78,12 +78,11 @@ def blocks_of_every_kind(seed):
     ]
 
 
-def test_negating_odd_rows_of_a_copy():
-    signs, rows = np.tile([[1], [-1]], (18, 1)), np.arange(36)
+def test_mirroring_a_block():
+    signs = np.tile([[1], [-1]], (36, 1))
     for block in blocks_of_every_kind(0):
-        before, copy = matrix(block).copy(), block.take(rows).explicit()
-        copy.negate_odd_rows()
-        np.testing.assert_array_equal(matrix(copy), before * signs)
+        before = matrix(block).copy()
+        np.testing.assert_array_equal(matrix(block.mirrored(None)), before.repeat(2, 0) * signs)
         np.testing.assert_array_equal(matrix(block), before)
 
 

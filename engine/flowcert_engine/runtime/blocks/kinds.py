@@ -100,8 +100,13 @@ class Block:
         """Each row's sum of coefficient times table entry."""
 
     @abstractmethod
-    def explicit(self, wanted: Indices | None = None) -> "Explicit":
-        """Columns that are not `wanted` may be left out."""
+    def explicit(self, live: Indices | None = None) -> "Explicit":
+        """Columns that are not `live` may be left out."""
+
+    def mirrored(self, live: Indices | None) -> "Explicit":
+        """A new block in which each row is followed by its negation."""
+        twice = self.explicit(live).take(np.arange(self.count).repeat(2))
+        return twice.scaled(np.tile([1.0, -1.0], self.count))
 
 
 class Explicit(Block):
@@ -132,7 +137,7 @@ class Explicit(Block):
     def width(self) -> int:
         return self.values.size // max(1, self.count)
 
-    def explicit(self, wanted: Indices | None = None) -> Self:
+    def explicit(self, live: Indices | None = None) -> Self:
         return self
 
     def absolute(self) -> Self:
@@ -149,9 +154,9 @@ class Explicit(Block):
     def scaled(self, factors: Floats) -> Self:
         return self.with_values(self.values * self.per_row(factors))
 
-    def negate_odd_rows(self) -> None:
-        """In place."""
-        np.negative(odd := self.values[1::2], odd)
+    def within(self, columns: Indices | None) -> "Explicit":
+        """Other columns may be left out."""
+        return self
 
     def support(self) -> Mask:
         """The variables on which some row may have a coefficient."""
@@ -214,13 +219,25 @@ class Dense(Explicit):
         reserve(len(rows) * self.values.shape[1])
         return type(self)(take_columns(self.values.T, rows).T, self.columns, self.size)
 
-    def where(self, kept: Mask) -> "Dense":
-        """Without the columns that are not `kept`, if that saves enough."""
-        places = kept.nonzero()[0]
-        if len(places) >= (1 - DROPPED_SHARE) * self.width:
-            return self
+    def mirrored(self, live: Indices | None) -> "Dense":
+        reserve(2 * self.values.size)
+        values = np.empty((2 * self.count, self.width))
+        values[::2] = self.values
+        np.negative(self.values, values[1::2])
+        return self.with_values(values)
+
+    def at(self, places: Indices) -> "Dense":
+        """Some of its columns, by their places."""
         columns = places if self.columns is None else self.columns[places]
         return Dense(take_columns(self.values, places), columns, self.size)
+
+    def trimmed(self) -> "Dense":
+        """Without the columns that are all zero, if that saves enough."""
+        places = np.flatnonzero(self.values.any(axis=0))
+        return self.at(places) if len(places) < (1 - DROPPED_SHARE) * self.width else self
+
+    def within(self, columns: Indices | None) -> "Dense":
+        return self if columns is None else self.to_dense(columns)
 
     def support(self) -> Mask:
         return places_among(self.columns, self.size)[:-1] >= 0
@@ -311,9 +328,6 @@ class Sparse(Explicit):
 
     def per_row(self, factors: Floats) -> Floats:
         return np.repeat(factors, np.diff(self.starts)) if factors.ndim else factors
-
-    def negate_odd_rows(self) -> None:
-        self.values[self.rows % 2 == 1] *= -1
 
     def row_any(self, mask: Mask) -> Mask:
         return np.bincount(self.rows[mask], minlength=self.count) > 0

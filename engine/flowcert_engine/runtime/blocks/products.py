@@ -28,8 +28,8 @@ def same(a: Block, b: Block) -> bool:
     return a is b
 
 
-def add_blocks(first: Block, second: Block, wanted: Indices | None = None) -> Explicit:
-    """Each entry is rounded once at most. Columns that are not `wanted` may be left out."""
+def add_blocks(first: Block, second: Block, live: Indices | None = None) -> Explicit:
+    """Each entry is rounded once at most. Columns that are not `live` may be left out."""
     a, b = first.explicit(), second.explicit()
     if isinstance(b, Patches) and not isinstance(a, Patches):
         a, b = b, a
@@ -42,19 +42,19 @@ def add_blocks(first: Block, second: Block, wanted: Indices | None = None) -> Ex
             columns = np.where(a.values == 0, b.columns, a.columns)
             return Diagonal(a.values + b.values, columns, a.size)
     elif isinstance(a, Dense) or isinstance(b, Dense):
-        left, right = _over_common_columns([a, b], wanted)
+        left, right = _over_common_columns([a, b], live)
         return left.with_values(left.values + right.values)
     return Sparse.from_scipy(a.to_sparse().to_scipy() + b.to_sparse().to_scipy())
 
 
-def _over_common_columns(blocks: Sequence[Explicit], wanted: Indices | None) -> list[Dense]:
+def _over_common_columns(blocks: Sequence[Explicit], live: Indices | None) -> list[Dense]:
     """Those of the widest dense block, if they will do."""
     widest = max((each for each in blocks if isinstance(each, Dense)), key=lambda each: each.width)
     columns = widest.columns
     others = [b for b in blocks if not (isinstance(b, Dense) and b.columns is columns)]
     if others and columns is not None:
         needed = reduce(np.logical_or, [each.support() for each in others])
-        beyond = needed & (places_among(wanted, widest.size)[:-1] >= 0) & ~widest.support()
+        beyond = needed & (places_among(live, widest.size)[:-1] >= 0) & ~widest.support()
         columns = np.append(columns, beyond.nonzero()[0]) if beyond.any() else columns
     return [each.to_dense(columns) for each in blocks]
 

@@ -45,7 +45,7 @@ class _Cover(NamedTuple):
     """The tiles that a block's `columns` reach, and the columns of the `result`, tile by tile."""
 
     columns: Indices | None
-    wanted: Indices | None
+    live: Indices | None
     tiles: list[_Tile]
     result: Indices
 
@@ -74,9 +74,9 @@ class Tiling:
         own: int = down.inputs * across.inputs * self._taps.shape[3]
         return down.tiles * across.tiles * (CALL_COST + reads * (COPY_COST + own))
 
-    def pulled_back(self, block: Dense, wanted: Indices | None) -> Dense | None:
+    def pulled_back(self, block: Dense, live: Indices | None) -> Dense | None:
         """There is none past the budget. It is stored by column, so a tile reads whole runs."""
-        if (cover := self._cover(block.columns, wanted)) is None:
+        if (cover := self._cover(block.columns, live)) is None:
             return None
         by_column = np.ascontiguousarray(block.values.T)
         result, start = np.empty((len(cover.result), block.count)), 0
@@ -100,9 +100,9 @@ class Tiling:
             self._parts[tile.number] = key, part
         return part
 
-    def _cover(self, columns: Indices | None, wanted: Indices | None) -> _Cover | None:
+    def _cover(self, columns: Indices | None, live: Indices | None) -> _Cover | None:
         """The last few are kept, as a pass comes back with the same columns for every layer."""
-        recent = [cover for cover in self._covers if cover.wanted is wanted]
+        recent = [cover for cover in self._covers if cover.live is live]
         if found := [cover for cover in recent if cover.columns is columns]:
             return found[0]
         outputs, inputs = self._convolution.shape
@@ -115,13 +115,13 @@ class Tiling:
             return None
         reads = places_among(columns, outputs)[_neurons(readers[numbers], len(self._taps), outputs)]
         own = _neurons(np.where(reached, pixels, -1)[numbers], channels, inputs)
-        rows, kept = reads >= 0, places_among(wanted, inputs)[own] >= 0
+        rows, kept = reads >= 0, places_among(live, inputs)[own] >= 0
         present, ends = reads[rows], offsets(rows.sum(axis=1)).tolist()
         runs = (present[start:end] for start, end in pairwise(ends))
         tiles, result = list(map(_Tile, numbers.tolist(), runs, rows, kept)), own[kept]
         # Equal columns stay one array, by which the next convolution finds its own cover.
         result = next((c.result for c in recent if np.array_equal(c.result, result)), result)
-        self._covers = [_Cover(columns, wanted, tiles, result), *recent[:2]]
+        self._covers = [_Cover(columns, live, tiles, result), *recent[:2]]
         return self._covers[0]
 
     @cached_property

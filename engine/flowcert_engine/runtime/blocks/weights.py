@@ -92,13 +92,13 @@ class Weights:
             part = self._part = _Part(columns, part.narrow, rows, part.narrow.take(rows, 0))
         return part.matrix
 
-    def rows(self, neurons: Indices, wanted: Indices | None = None) -> Explicit:
-        """Columns that are not `wanted` may be left out."""
+    def rows(self, neurons: Indices, live: Indices | None = None) -> Explicit:
+        """Columns that are not `live` may be left out."""
         if not self._is_dense:
             return self.kernel.rows(neurons) if self.kernel else self.listed.take(neurons)
-        if wanted is not None and len(neurons) >= self.outputs:
-            return Dense(self.part(None, wanted), wanted, self.inputs).take(neurons)
-        return Dense(self.matrix, None, self.inputs).take(neurons).to_dense(wanted)
+        if live is not None and len(neurons) >= self.outputs:
+            return Dense(self.part(None, live), live, self.inputs).take(neurons)
+        return Dense(self.matrix, None, self.inputs).take(neurons).to_dense(live)
 
     def width_after(self, block: Block) -> int:
         """About how many entries a row of `block` times these weights takes."""
@@ -113,30 +113,30 @@ class Weights:
             return self.inputs
         return min(self.inputs, max(1, block.width) * self.map.fan_in)
 
-    def pulled_back(self, block: Explicit, wanted: Indices | None) -> Explicit:
-        """block @ weights. Columns that are not `wanted` may be left out."""
+    def pulled_back(self, block: Explicit, live: Indices | None) -> Explicit:
+        """block @ weights. Columns that are not `live` may be left out."""
         if isinstance(block, Diagonal):
-            return self.rows(block.columns, wanted).scaled(block.values)
+            return self.rows(block.columns, live).scaled(block.values)
         if self.is_diagonal and not isinstance(block, Sparse):
             factors = block.gather(self._factors, np.zeros(block.count, np.intp))
             return block.with_values(block.values * factors)
         if self._is_dense:
             block = block if isinstance(block, Dense) else block.to_dense()
             reserve(block.count * self.inputs)
-            return Dense(block.values @ self.part(block.columns, wanted), wanted, self.inputs)
+            return Dense(block.values @ self.part(block.columns, live), live, self.inputs)
         if self.kernel is None:
             return sparse_product(block, self._scipy)
         if isinstance(block, Patches) and self.kernel.reads(block):
-            return _cheapest(self.kernel.pulled_back(block), wanted)
+            return _cheapest(self.kernel.pulled_back(block), live)
         if not isinstance(block, Dense):
             if SPARSE_COST * block.width * self.map.fan_in < self.inputs:
                 return sparse_product(block, self._scipy)
             block = over_support(block, None)
-        if tiled := self._tiling.pulled_back(block, wanted):
+        if tiled := self._tiling.pulled_back(block, live):
             return tiled
         reserve(block.count * self.inputs)
         product = self.map.apply_transposed(block.to_dense().values)
-        return Dense(product, None, self.inputs).to_dense(wanted)
+        return Dense(product, None, self.inputs).to_dense(live)
 
     def forget(self) -> None:
         """Frees what was kept for the columns of one pass."""
@@ -145,20 +145,20 @@ class Weights:
             self._tiling.forget()
 
 
-def _cheapest(patches: Patches, wanted: Indices | None) -> Explicit:
+def _cheapest(patches: Patches, live: Indices | None) -> Explicit:
     """Dense, once the windows overlap so far that it is quicker to go on by tiles."""
-    share = patches.covered().mean() * (1 if wanted is None else len(wanted) / patches.size)
+    share = patches.covered().mean() * (1 if live is None else len(live) / patches.size)
     if patches.width <= PATCH_SHARE * share * patches.size:
         return patches
-    return over_support(patches, wanted)
+    return over_support(patches, live)
 
 
-def over_support(block: Explicit, wanted: Indices | None) -> Dense:
-    """Over those of the `wanted` columns on which some row may have a coefficient."""
+def over_support(block: Explicit, live: Indices | None) -> Dense:
+    """Over those of the `live` columns on which some row may have a coefficient."""
     support = block.support()
-    columns = support.nonzero()[0] if wanted is None else wanted[support[wanted]]
-    whole = block.size if wanted is None else len(wanted)
-    return block.to_dense(columns if len(columns) < (1 - DROPPED_SHARE) * whole else wanted)
+    columns = support.nonzero()[0] if live is None else live[support[live]]
+    whole = block.size if live is None else len(live)
+    return block.to_dense(columns if len(columns) < (1 - DROPPED_SHARE) * whole else live)
 
 
 def sparse_product(block: Explicit, matrix: Any) -> Explicit:
@@ -207,8 +207,11 @@ class Shared(Block):
         # A row and its cell are in the same box.
         return products[self.cells]
 
-    def explicit(self, wanted: Indices | None = None) -> Explicit:
-        return self.weights.rows(self.cells % self.weights.outputs, wanted)
+    def explicit(self, live: Indices | None = None) -> Explicit:
+        return self.weights.rows(self.cells % self.weights.outputs, live)
+
+    def mirrored(self, live: Indices | None) -> Explicit:
+        return self.explicit(live).mirrored(live)
 
 
 class Masked(Block):
@@ -236,5 +239,5 @@ class Masked(Block):
     def dot(self, table: Lookup, box: Indices) -> Floats:
         return np.where(self.kept, self.rows.dot(table, box), 0.0)
 
-    def explicit(self, wanted: Indices | None = None) -> Explicit:
-        return self.rows.explicit(wanted).scaled(self.kept.astype(float))
+    def explicit(self, live: Indices | None = None) -> Explicit:
+        return self.rows.explicit(live).scaled(self.kept.astype(float))

@@ -1,11 +1,12 @@
 """Bounds from a plan, for whatever values were proposed, with all rounding accounted for.
 
-Affine layers, exact neurons and the input box are the substitutions of a plain pass. Only the
-relaxed neurons differ, as each sub-problem has its own lines for them.
+It is the back-substitution of a plain pass, with tables for affine layers, exact neurons and the
+input box. Only the relaxed neurons differ, as each sub-problem has its own lines for them.
 """
 
+import operator
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 
 import numpy as np
 
@@ -16,15 +17,22 @@ from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.numerics.rounding import gamma
 from flowcert_engine.plan.lines import Lines, position
 from flowcert_engine.plan.plan import Plan, Range, Relaxation
+from flowcert_engine.plan.schedule import Schedule
 from flowcert_engine.plan.subproblems import Batch, Objectives
 from flowcert_engine.runtime.blocks.kinds import Block, Dense, Diagonal, Explicit
-from flowcert_engine.runtime.executors.substitution import Substitution
-from flowcert_engine.runtime.rules.steps import AffineStep
+from flowcert_engine.runtime.executors.backsubstitution import (
+    BackSubstitution,
+    Method,
+    Picked,
+    Replacement,
+)
+from flowcert_engine.runtime.executors.substitution import Substitutions
 from flowcert_engine.runtime.values import forms
+from flowcert_engine.runtime.values.affine import AffineForms
 from flowcert_engine.runtime.values.forms import Accumulator, Form
 from flowcert_engine.runtime.values.numbers import ZERO, Number
 from flowcert_engine.runtime.values.space import Grids, Rows, Space
-from flowcert_engine.runtime.values.tables import tabulated
+from flowcert_engine.runtime.values.tables import Table, tabulated
 
 # Weighing two knots rounds three times, on numbers up to twice their size. Then come a product and
 # a sum with the multipliers.
@@ -32,72 +40,79 @@ LINE_ROUNDINGS = 10
 
 
 class Rigorous:
-    """`affine` gives the step of an affine layer, which holds its weights."""
+    """`affine` gives the forms of an affine layer, which hold its weights."""
 
-    def __init__(self, plan: Plan, affine: Callable[[int], AffineStep]) -> None:
-        self._plan, self._affine = plan, affine
-        self._space = Space(plan.network, Grids(1), dyadic=False, floored=False)
+    def __init__(self, plan: Plan, affine: Callable[[int], AffineForms]) -> None:
+        self._plan = plan
+        self._space = space = Space(plan.network, Grids(1), dyadic=False, floored=False)
         for layer, (lower, upper) in plan.ranges.items():
-            self._space.set_magnitude(layer, np.maximum(-lower, upper))
-        layers = enumerate(plan.network.layers)
-        self._known = {0, *plan.relaxations, *(k for k, e in layers if isinstance(e, Affine))}
-        self._substitution = cache(self._shared_substitution)
+            space.set_magnitude(layer, np.maximum(-lower, upper))
+        latest_first = Schedule(operator.neg, partial(_table, plan, affine, space), composed=False)
+        self._method = Method(latest_first, Substitutions(space), direction=-1)
 
     def bounds(self, objectives: Objectives, batch: Batch) -> Floats:
         """A lower bound for each sub-problem, which is minus infinity where a number overflows."""
         at = Rows(self._space, np.zeros(len(batch), np.intp))
         with np.errstate(all="ignore"):
             total = Accumulator(_objective(objectives, batch, at), at)
-            for layer in reversed(range(len(self._plan.network.layers))):
-                if objectives.ball and not layer and layer in total.blocks:
-                    _add_ball(total, objectives.ball, self._plan.ranges[0])
-                block = total.blocks.pop(layer, None)
-                if layer in self._plan.relaxations:
-                    self._replace_relaxed(total, self._plan.relaxations[layer], block, batch)
-                # A row between inputs stands in the last layer, with zero weights on the others.
-                if block is not None and (layer in self._known or block.explicit().values.any()):
-                    self._replace_shared(total, layer, block)
+            _Subproblems(self._method, total, self._plan, batch, objectives.ball).run()
             bounds = total.bound(-1)
         return np.where(np.isfinite(bounds), bounds, -np.inf)
 
-    def _replace_shared(self, total: Accumulator, layer: int, block: Block) -> None:
-        substitution = self._substitution(layer)
-        if not substitution.is_finite:
-            total.errors.append(np.full(block.count, np.inf))
-        wanted = {target: self._wanted(target) for target in substitution.parts}
-        substitution.add_to(total, block, wanted, swapped=False)
 
-    def _wanted(self, layer: int) -> Indices | None:
-        """All of a layer but the neurons whose lines are both zero."""
-        relaxation = self._plan.relaxations.get(layer)
-        if relaxation is None or (used := self._substitution(layer).used) is None:
-            return None
-        kept = np.zeros(self._space.sizes[layer])
-        kept[used] = kept[relaxation.relaxed] = 1
-        return self._space.columns(kept)
+def _table(
+    plan: Plan, affine: Callable[[int], AffineForms], space: Space, layer: int
+) -> Table | None:
+    """What replaces a layer's neurons in every sub-problem alike."""
+    grid = space.grid(layer)
+    if not layer:
+        below, above = (Form(Number(end), {}) for end in plan.ranges[0])
+        return tabulated(space, layer, below, above)
+    if relaxation := plan.relaxations.get(layer):
+        below, above = (_as_form(relaxation, e, Rows(space, grid.box)) for e in relaxation.exact)
+        return tabulated(space, layer, below, above, live=np.isin(grid.cells, relaxation.relaxed))
+    if not isinstance(plan.network.layers[layer], Affine):
+        return None
+    form = Form(affine(layer).bias(space), affine(layer).blocks(grid.cells))
+    return tabulated(space, layer, form, form)
 
-    def _shared_substitution(self, layer: int) -> Substitution:
-        """What replaces a layer's neurons in every sub-problem alike."""
-        grid = self._space.grid(layer)
-        at = Rows(self._space, grid.box)
-        if not layer:
-            below, above = (Form(Number(end), {}) for end in self._plan.ranges[0])
-        elif relaxation := self._plan.relaxations.get(layer):
-            below, above = (_as_form(relaxation, lines, at) for lines in relaxation.exact)
-        else:
-            step = self._affine(layer)
-            below = above = Form(step.bias(grid.cells, at), step.weighted(grid.cells).blocks)
-        return Substitution(tabulated(self._space, layer, below, above), -1)
 
-    def _replace_relaxed(
-        self, total: Accumulator, relaxation: Relaxation, block: Block | None, batch: Batch
+class _Subproblems(BackSubstitution):
+    """Each row is a sub-problem, with lines of its own for the relaxed neurons."""
+
+    def __init__(
+        self, method: Method, total: Accumulator, plan: Plan, batch: Batch, ball: FloatBall | None
     ) -> None:
+        super().__init__(method, total)
+        self._plan, self._space = plan, total.at.space
+        self._batch, self._ball = batch, ball
+        # A split has its multiplier even in a layer that the objective does not reach.
+        for layer in np.unique(batch.splits["layer"]).tolist():
+            empty = Dense(np.zeros((len(batch), 0)), np.zeros(0, np.intp), self._space.sizes[layer])
+            total.blocks.setdefault(layer, empty)
+
+    def pick(self, due: list[Replacement] | None) -> Picked:
+        if self._ball and due and due[0].source == 0:
+            _add_ball(self.total, self._ball, self._plan.ranges[0])
+        return super().pick(due)
+
+    def replace(self, replacement: Replacement, block: Block, radius: Floats | None) -> None:
+        if relaxation := self._plan.relaxations.get(replacement.source):
+            self._replace_relaxed(relaxation, block)
+        super().replace(replacement, block, radius)
+
+    def replace_without_table(self, source: int, block: Block, radius: Floats | None) -> None:
+        """The plan stops short of this layer or has an overflow in it, so only zeros may go."""
+        terms = block.explicit()
+        self.total.errors.append(np.where(terms.row_any(terms.values != 0), np.inf, 0.0))
+
+    def _replace_relaxed(self, relaxation: Relaxation, block: Block) -> None:
         """A term c y becomes c times the lower line where c > 0, and the upper one elsewhere."""
-        relaxed, space = relaxation.relaxed, self._space
+        relaxed, space, total, batch = relaxation.relaxed, self._space, self.total, self._batch
         if not len(relaxed):
             return
         shape = len(relaxed), len(batch)
-        c = np.zeros(shape) if block is None else block.explicit().to_dense(relaxed).values.T
+        c = block.explicit().to_dense(relaxed).values.T
         places = relaxation.places[:, relaxed]
         pairs = zip(relaxation.sources, places, strict=True)
         magnitudes = np.array([space.magnitude(source).flat[own] for source, own in pairs])

@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.compiler.compiled import CompiledRule
 from flowcert_engine.compiler.ir import Lambda, Node, Op, free_in
 from flowcert_engine.network.layout import Image
+from flowcert_engine.runtime.executors.substitution import Substitutions
 from flowcert_engine.runtime.values.forms import Form
 from flowcert_engine.runtime.values.kinds import Items, Value, Variables, as_form, merge
 from flowcert_engine.runtime.values.numbers import Number, Truth
@@ -56,22 +58,30 @@ class Step(Protocol):
 class Run:
     """The state of one analysis: the `rule` that is running, and each layer's `fields` by cell.
 
-    `unset` marks cells that a flow's stop passed over. `tables` holds what has been worked out
-    from the fields, and must be cleared when they change. `lasting` is kept from run to run, so
-    nothing in it may depend on a box. `parameters` puts a `free`, or an `eps` that is a slope, at a
-    share of its range in each box. Where it has no share, or NaN, the parameter is at its start.
+    `unset` marks cells that a flow's stop passed over. `derived` holds what has been worked out
+    from the fields, until `forget` is called as they change. `persistent` is kept from run to run,
+    so nothing in it may depend on a box. `parameters` puts a `free`, or an `eps` that is a slope,
+    at a share of its range in each box. With no share, or NaN, the parameter is at its start.
     """
 
     space: Space
     operations: Mapping[Op, Operation]
     deadline: float | None
     rule: CompiledRule
-    lasting: dict[object, Any]
+    persistent: dict[object, Any]
     fields: dict[int, list[Value]] = field(default_factory=dict)
     unset: dict[int, Mask] = field(default_factory=dict)
-    tables: dict[object, Any] = field(default_factory=dict)
+    derived: dict[object, Any] = field(default_factory=dict)
     parameters: Mapping[Node, Floats] = field(default_factory=dict)
     symbols: dict[int, Node] = field(default_factory=dict)  # The `eps` that made each group.
+
+    @cached_property
+    def substitutions(self) -> Substitutions:
+        return Substitutions(self.space)
+
+    def forget(self) -> None:
+        self.derived.clear()
+        self.substitutions.clear()
 
     def check_deadline(self) -> None:
         if self.deadline is not None and time.monotonic() > self.deadline:

@@ -8,13 +8,12 @@ from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.compiler.ir import Lambda
 from flowcert_engine.numerics.rounding import UNDERFLOW
 from flowcert_engine.runtime.blocks.kinds import Block, Sparse
-from flowcert_engine.runtime.executors.substitution import substitution
 from flowcert_engine.runtime.rules.frames import Frame
+from flowcert_engine.runtime.rules.schedules import table_of
 from flowcert_engine.runtime.values import forms
 from flowcert_engine.runtime.values.forms import Accumulator, Form
 from flowcert_engine.runtime.values.kinds import Value, Variables, as_form, merge, simplest
 from flowcert_engine.runtime.values.numbers import ZERO, Number
-from flowcert_engine.runtime.values.tables import table_of
 
 # How many terms are given rows of their own at a time. The result for each may be a whole row.
 TERMS_AT_ONCE = 2**13
@@ -29,15 +28,17 @@ def map_form(frame: Frame, form: Form, function: Lambda) -> Value:
         return form.constant
     radius = form.constant.spread(len(frame)).radius
     total = Accumulator(Form(Number(form.constant.value), {}), frame)
-    gain, split = np.ones(frame.space.boxes), function.split
+    amplification, split, run = np.ones(frame.space.boxes), function.split, frame.run
     for source, block in form.blocks.items():
-        if split and (found := substitution(table_of(frame, split, source), split.swapped)):
-            found.add_to(total, block, {}, split.swapped)
-            gain = gain if radius is None else np.maximum(gain, found.gain)
+        table = split and table_of(run, frame.step, split, source)
+        if split and table and (substitution := run.substitutions[table, 0]):
+            substitution.add_to(total, block, {}, split.swapped)
+            if radius is not None:
+                amplification = np.maximum(amplification, substitution.amplification)
         else:
             total.add(map_terms(frame, source, block, radius, function))
     if radius is not None:
-        total.errors.append(radius * gain[frame.box])
+        total.errors.append(radius * amplification[frame.box])
     return simplest(total.result())
 
 

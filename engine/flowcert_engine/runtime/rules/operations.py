@@ -15,7 +15,6 @@ from flowcert_engine.runtime.rules.iteration import iterate
 from flowcert_engine.runtime.rules.mapping import map_form
 from flowcert_engine.runtime.rules.traversal import traverse, traverse_mirrored
 from flowcert_engine.runtime.values import forms, numbers
-from flowcert_engine.runtime.values.forms import Form
 from flowcert_engine.runtime.values.kinds import Value, Variables, as_form, merge, simplest
 from flowcert_engine.runtime.values.numbers import ZERO, Number
 from flowcert_language.builtins import FLAGS
@@ -23,11 +22,11 @@ from flowcert_language.errors import ProgramError
 
 
 def _constant(frame: Frame, node: Node) -> Value:
-    value: Value | None = frame.run.lasting.get(node)
+    value: Value | None = frame.run.persistent.get(node)
     if value is None:
         logical = isinstance(node.data, bool)
         value = numbers.decided(np.asarray(node.data)) if logical else numbers.exactly(node.data)
-        value = frame.run.lasting[node] = ZERO if node.data == 0 and not logical else value
+        value = frame.run.persistent[node] = ZERO if node.data == 0 and not logical else value
     return value
 
 
@@ -192,23 +191,11 @@ def _map(frame: Frame, node: Node) -> Value:
         frame.value(captured)
     if target.op is not Op.TRAVERSE or target in frame.run.rule.shared:
         return map_form(frame, frame.form(target), function)
-
-    def finish(chunk: Frame, form: Form) -> Value:
-        return map_form(chunk, form, function)
-
     mirror = frame.run.rule.mirrors.get(node)
-    if mirror and not frame.bound:
-        both = traverse_mirrored(frame, target, finish)
+    if mirror and not frame.bound and (both := traverse_mirrored(frame, target, function)):
         frame.mirrored[mirror] = _negated(both[1], frame)
         return both[0]
-    return traverse(frame, target, finish)
-
-
-def _traverse(frame: Frame, node: Node) -> Value:
-    def keep(chunk: Frame, form: Form) -> Value:
-        return simplest(form)
-
-    return traverse(frame, node, keep)
+    return traverse(frame, target, function)
 
 
 OPERATIONS: Mapping[Op, Operation] = MappingProxyType(
@@ -246,7 +233,7 @@ OPERATIONS: Mapping[Op, Operation] = MappingProxyType(
         Op.ITEM: lists.item,
         Op.ITERATE: iterate,
         Op.MAP: _map,
-        Op.TRAVERSE: _traverse,
+        Op.TRAVERSE: traverse,
         Op.LP: lists.linear_program,
     }
 )

@@ -10,12 +10,13 @@ from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network.graph import Affine, Elementwise, InnerProduct, Layer, Network, Pool
 from flowcert_engine.network.layout import Image, as_convolution, cone_of_influence, images_of
 from flowcert_engine.network.maps import Convolution
-from flowcert_engine.numerics.rounding import SAFETY, gamma
-from flowcert_engine.runtime.blocks.kinds import DROPPED_SHARE, Block, Diagonal, Sparse, offsets
+from flowcert_engine.numerics.rounding import gamma
+from flowcert_engine.runtime.blocks.kinds import DROPPED_SHARE, Sparse, offsets
 from flowcert_engine.runtime.blocks.weights import Shared, Weights
 from flowcert_engine.runtime.rules import lists
 from flowcert_engine.runtime.rules.frames import Frame
 from flowcert_engine.runtime.values import forms
+from flowcert_engine.runtime.values.affine import AffineForms
 from flowcert_engine.runtime.values.forms import Form
 from flowcert_engine.runtime.values.kinds import Items, Value, Variables, as_form
 from flowcert_engine.runtime.values.numbers import ZERO, Number
@@ -136,27 +137,24 @@ class SlidingStep(WindowStep):
 
 @dataclass(frozen=True, eq=False)
 class AffineStep(LayerStep):
-    affine: Affine
+    affine: AffineForms
 
     @property
     def shared(self) -> Iterable[Weights]:
-        return self.weights.values()
-
-    @cached_property
-    def weights(self) -> dict[int, Weights]:
-        return {term.source: Weights(term.weights) for term in self.affine.terms}
+        return self.affine.weights.values()
 
     @property
     def list_entries(self) -> int:
-        return max(1, sum(term.weights.fan_in for term in self.affine.terms))
+        return max(1, sum(each.map.fan_in for each in self.shared))
 
     def read(self, name: str, frame: Frame) -> Value:
         if name == "weighted":
-            return self.weighted(frame.cells)
+            return Form(ZERO, self.affine.blocks(frame.cells))
         if name == "bias":
-            return self.bias(frame.cells, frame)
+            bias, whole = self.affine.bias(frame.space), frame.space.grid(self.layer).cells
+            return bias if frame.cells is whole else bias.take(frame.cells)
         parts, own = [], self._own(frame)
-        for source, weights in self.weights.items():
+        for source, weights in self.affine.weights.items():
             rows = weights.listed.take(own)
             neurons = Variables(source, frame.box[rows.rows] * rows.size + rows.columns)
             parts.append(Items(rows.starts, neurons if name == "prev" else Number(rows.values)))
@@ -166,32 +164,6 @@ class AffineStep(LayerStep):
             first = Variables(0, frame.box[bare] * frame.space.sizes[0])
             parts.append(Items(offsets(bare * 1), first if name == "prev" else ZERO))
         return lists.joined(parts, frame)
-
-    def weighted(self, cells: Indices) -> Form:
-        blocks: dict[int, Block] = {}
-        for source, weights in self.weights.items():
-            if weights.is_diagonal:
-                own = cells % weights.outputs
-                blocks[source] = Diagonal(weights.map.values[own], own, weights.inputs)
-            else:
-                blocks[source] = Shared(weights, cells)
-        return Form(ZERO, blocks)
-
-    def bias(self, cells: Indices, at: Rows) -> Number:
-        grid = at.space.grid(self.layer)
-        whole = Number(self.affine.bias[grid.variable], self._bias_radius(at))
-        return whole if cells is grid.cells else whole.take(cells)
-
-    def _bias_radius(self, at: Rows) -> Floats | None:
-        """The error of folded weights counts as error of the bias, as rules hold for any bias."""
-        radius = self.affine.bias_error
-        for term in self.affine.terms:
-            if term.error is not None:
-                moved = term.error.apply(at.space.magnitude(term.source).values) * SAFETY
-                radius = moved + (at.space.underflow + (0 if radius is None else radius))
-        if radius is None:
-            return None
-        return np.broadcast_to(radius, (at.space.boxes, self.affine.size)).ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +175,7 @@ class EquationsStep(LayerStep):
     @cached_property
     def _readers(self) -> Sparse:
         """For each neuron, its weights that are not zero, by output."""
-        rows = self.forward.weights[self.layer].listed.to_sparse()
+        rows = self.forward.affine.weights[self.layer].listed.to_sparse()
         order = np.argsort(rows.columns, kind="stable")
         starts = offsets(np.bincount(rows.columns, minlength=rows.size))
         return Sparse(rows.values[order], rows.rows[order], starts, rows.count)
@@ -222,11 +194,11 @@ class EquationsStep(LayerStep):
         outputs = Variables(self.forward.layer, at.box * readers.size + readers.columns)
         if name == "prev":
             return Items(readers.starts, outputs)
-        blocks = dict(self.forward.weighted(outputs.cells).blocks)
+        blocks = self.forward.affine.blocks(outputs.cells)
         others = blocks[self.layer].explicit().to_sparse()
         own = others.columns == self._own(frame)[readers.rows][others.rows]
         blocks[self.layer] = others.where(~own).compact()
-        rest = forms.negate(Form(self.forward.bias(outputs.cells, at), blocks))
+        rest = forms.negate(Form(self.forward.affine.bias(at.space).take(outputs.cells), blocks))
         solved = forms.add(as_form(outputs, frame.space), rest, at)
         return Items(readers.starts, forms.divide(solved, Number(readers.values), at))
 
@@ -245,7 +217,7 @@ def forward_step(number: int, layer: Layer, read: Image | None = None) -> LayerS
     """`read` is the image that the layer's source makes."""
     match layer:
         case Affine():
-            return AffineStep(number, layer.operator, layer)
+            return AffineStep(number, layer.operator, AffineForms(layer))
         case InnerProduct():
             first, second = zip(layer.sources, layer.windows, strict=True)
             return WindowStep(number, layer.operator, {"prev_0": first, "prev_1": second})
@@ -263,7 +235,7 @@ def backward_steps(forward: LayerStep, sizes: list[int]) -> Iterator[LayerStep]:
     """The steps that tighten a layer's inputs from the layer."""
     operator, output = f"rev_{forward.operator}", forward.layer
     if isinstance(forward, AffineStep):
-        yield from (EquationsStep(source, operator, forward) for source in forward.affine.sources)
+        yield from (EquationsStep(source, operator, forward) for source in forward.affine.weights)
     elif isinstance(forward, ElementwiseStep):
         for k, source in enumerate(forward.operands):
             others = forward.operands[:k] + forward.operands[k + 1 :]

@@ -169,7 +169,7 @@ def sum_runs(form: Form, starts: Indices, at: Rows) -> Form:
 class Accumulator:
     """A sum of many forms, whose constants and errors are added up only when it is read.
 
-    `scratch` is a block that nothing else holds, so whoever takes it out may overwrite it.
+    `owned` is a block that nothing else holds, so whoever takes it out may overwrite it.
     """
 
     def __init__(self, start: Form, at: Rows) -> None:
@@ -177,7 +177,7 @@ class Accumulator:
         self.blocks = dict(start.blocks)
         self.constants: list[Floats] = []
         self.errors: list[Floats] = []
-        self.scratch: Block | None = None
+        self.owned: Block | None = None
         self.add_number(start.constant)
 
     def add(self, form: Form) -> None:
@@ -192,11 +192,11 @@ class Accumulator:
             if number.radius is not None:
                 self.errors.append(number.radius)
 
-    def add_block(self, source: int, block: Block, wanted: Indices | None = None) -> None:
-        """Columns that are not `wanted` may be left out."""
+    def add_block(self, source: int, block: Block, live: Indices | None = None) -> None:
+        """Columns that are not `live` may be left out."""
         if source in self.blocks:
             held, at = self.blocks[source], self.at
-            total = add_blocks(held, block, wanted)
+            total = add_blocks(held, block, live)
             error = UNIT * term_sizes({source: total}, at) + at.space.underflow
             if at.space.dyadic:
                 error[has_dyadic_rows(held.explicit()) & has_dyadic_rows(block.explicit())] = 0

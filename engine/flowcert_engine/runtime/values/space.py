@@ -57,6 +57,7 @@ class Space:
     def __init__(self, network: Network, grids: Grids, dyadic: bool, floored: bool) -> None:
         self.network, self.boxes, self.dyadic = network, grids.boxes, dyadic
         self.sizes = {source: layer.size for source, layer in enumerate(network.layers)}
+        self.widest = max(self.sizes.values())
         self.underflow, self._largest = _TINY, 1.0
         self.least_margin = _LEAST_MARGIN
         self._floored = floored
