@@ -21,6 +21,7 @@ from flowcert.comparing import Comparison as Comparison
 from flowcert.comparing import Standings as Standings
 from flowcert.comparing import compare as compare
 from flowcert.comparing import compare_instances as compare_instances
+from flowcert.hinting import hints as hints
 from flowcert.limits import OutOfTime as OutOfTime
 from flowcert.limits import Step as Step
 from flowcert.preconditions import Cover as Cover

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flowcert_engine.compiler.hints import hints
 from flowcert_language.checker.analysis import analyze_file, share_out
 from flowcert_language.constants import Constants
 from flowcert_language.errors import InputError
@@ -90,12 +91,13 @@ def _check(
         analysis = analyze_file(path, constants)
     except InputError as error:
         return FileCheck(Source(""), (), (), shown, unreadable=str(error))
-    differences = upstream_differences(analysis) if options.upstream else ()
+    notes = upstream_differences(analysis) if options.upstream else ()
+    notes += hints(analysis.program) if analysis.program else ()
     if not options.prove:
-        return FileCheck(analysis.source, analysis.diagnostics + differences, (), shown)
+        return FileCheck(analysis.source, analysis.diagnostics + notes, (), shown)
     queries = partial(_write_query, options.smt2, label, inputs) if options.smt2 else None
     check = check_analysis(analysis, prover, queries)
-    found = check.diagnostics + differences
+    found = check.diagnostics + notes
     return FileCheck(analysis.source, found, check.rules, shown, analysis.program)
 
 

@@ -56,6 +56,13 @@ class Code(Enum):
     BOUNDED = "bounded", "A rule has no counterexample up to some fan-in, and no general proof."
     UNKNOWN = "unknown", "A rule was neither proved nor refuted."
 
+    SLOW_PATH = (
+        "slow-path",
+        "An expression keeps the engine from running a rule by matrix products.",
+    )
+    RELAXED = "relaxed", "A constraint reaches an `lp` that can keep only part of it."
+    NO_PLAN = "no-plan", "A shape has `PolyExp` fields, but not one on each side of the neuron."
+
     RUN_COMMENT = "run-comment", "A run comment, such as `// certify:`, cannot be run."
     UPSTREAM_REFUSES = "upstream-refuses", "The authors' tool would not accept this text."
     UPSTREAM_DIFFERS = "upstream-differs", "The authors' tool would give this text another meaning."

@@ -14,7 +14,9 @@ from pathlib import Path
 from lsprotocol import types as lsp
 from pygls.uris import to_fs_path
 
+import flowcert
 from flowcert_language.checker.analysis import Analysis, analyze
+from flowcert_language.diagnostics import Diagnostic
 from flowcert_language.errors import InputError
 from flowcert_language.library import FOLDER, read_certifier
 from flowcert_language.source import FILE_OFFSETS, Source, Span
@@ -49,6 +51,10 @@ class Document:
     @cached_property
     def analysis(self) -> Analysis:
         return analyze(self.text, self.path, read=self._read_import)
+
+    @cached_property
+    def hints(self) -> tuple[Diagnostic, ...]:
+        return flowcert.hints(self.analysis.program) if self.analysis.program else ()
 
     @cached_property
     def imported(self) -> dict[Path, str | None]:

@@ -42,7 +42,8 @@ class Server(LanguageServer):
         self.documents: dict[str, Document] = {}
         self.graphical = False
         self.diagnostic_providers: list[Callable[[Document], Iterable[Diagnostic]]] = [
-            lambda document: document.analysis.diagnostics
+            lambda document: document.analysis.diagnostics,
+            lambda document: document.hints,
         ]
         self.hover_providers: list[Callable[[Document, int], Hover | None]] = []
         self.hint_providers: list[Callable[[Document], Iterable[lsp.InlayHint]]] = []

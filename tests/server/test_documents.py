@@ -52,3 +52,16 @@ def test_closing_a_file_clears_its_diagnostics(editor, open_file):
     assert file.diagnostics()
     file.close()
     editor.until(lambda: not file.published()[-1].diagnostics)
+
+
+def test_a_hint_follows_the_text_as_it_is_typed(open_file):
+    file = open_file(
+        f"{SHAPE} func f(Neuron n, Float c) = c > 0 ? c * n[l] : 0;"
+        "transformer t { Affine -> prev.dot(curr[weight]).map(f); }"
+    )
+    file.replace("c > 0", "c > 0.5")
+    [hint] = (each for each in file.diagnostics() if each.code == "slow-path")
+    assert (file.text_of(hint.range), hint.severity) == (
+        "c > 0.5",
+        lsp.DiagnosticSeverity.Information,
+    )

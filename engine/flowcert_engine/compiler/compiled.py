@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from flowcert_engine.compiler.gains import Headroom, find_headroom
 from flowcert_engine.compiler.ir import Builder, Cost, Node, Op, readers_of
-from flowcert_engine.compiler.lowering import Lowering
+from flowcert_engine.compiler.lowering import Lowering, builder_for
 from flowcert_engine.compiler.mirrors import find_mirrors
 from flowcert_language.program import Direction, Expr, FieldOf, Program, Rule
 from flowcert_language.soundness.role_types import (
@@ -103,8 +103,7 @@ def compile_program(program: Program) -> Compiled:
     from flowcert_language.soundness.roles import shape_roles, traverse_move  # Z3 loads slowly.
 
     roles, move_of = shape_roles(program), cache(traverse_move)
-    numeric = (Scalar.INT, Scalar.FLOAT, Scalar.BOOL)
-    build = Builder({k for k, role in enumerate(roles.fields) if role.type in numeric})
+    build = builder_for(program.shape)
     plain = Lowering(build, program.shape, move_of)
 
     def compile_rule(rule: Rule) -> CompiledRule:

@@ -8,7 +8,7 @@ source spells it out.
 import operator
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from fractions import Fraction
 from functools import cached_property
@@ -42,7 +42,7 @@ class Op(IntEnum):
     MOVED = auto()  # data: the Move by which a number is made exact
     COMPARE = auto()  # data: <, <=, == or !=
     NOT = auto()
-    AND = auto()
+    AND = auto()  # data, also of OR: Scalar.CT if both sides are constraints
     OR = auto()
     SELECT = auto()  # a branch counts only in the rows that take it
     LIST = auto()
@@ -137,6 +137,7 @@ class Lambda:
     body: Node
     captured: tuple[Node, ...] = ()
     split: SignSplit | None = None
+    span: Span | None = field(default=None, compare=False)
 
     @property
     def lambdas(self) -> tuple["Lambda", ...]:

@@ -1,6 +1,7 @@
 """From typed expressions to the IR."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 
 from flowcert_engine.compiler.ir import Builder, Lambda, Node, Op, Traversal, free_in
@@ -26,6 +27,11 @@ def _captured(fixed: Sequence[Node]) -> tuple[Node, ...]:
     """With the single items of literal lists, which a body reads without their list."""
     lists = (each for each in fixed if each.op is Op.LIST)
     return (*fixed, *(item for each in lists for item in each.args if item.single))
+
+
+def builder_for(shape: source.Shape) -> Builder:
+    numeric = (Scalar.INT, Scalar.FLOAT, Scalar.BOOL)
+    return Builder({k for k, field in enumerate(shape.fields) if field.type in numeric})
 
 
 class Lowering:
@@ -188,14 +194,14 @@ class Lowering:
         own = self._parameters(callback.function, callback.arity)
         parameters = own if self._mention_common(fixed) else self.common[: callback.arity]
         body = self._inline(callback.function, fixed + parameters)
-        return Lambda(parameters, body, _captured(fixed))
+        return Lambda(parameters, body, _captured(fixed), span=callback.function.body.span)
 
     def _term_lambda(self, callback: source.Callback, scope: Scope) -> Lambda:
         plain = self._lambda(callback, scope)
         if plain.body.single and any(each.single for each in plain.captured):
             return plain  # A table captures nothing, so it would evaluate those again.
         split = split_by_sign(self.build, plain.body, *plain.parameters)
-        return Lambda(plain.parameters, plain.body, plain.captured, split)
+        return replace(plain, split=split)
 
     def _each(
         self,
@@ -231,7 +237,8 @@ class Lowering:
             return self._each(operands, lambda *items: self._binary(symbol, items, inner, span))
         node = self.build.node
         if symbol in _LOGIC:
-            return node(_LOGIC[symbol], *operands)
+            both = Scalar.CT if {*kinds} == {Scalar.CT} else None
+            return node(_LOGIC[symbol], *operands, data=both, span=span)
         if Scalar.POLY in kinds or Scalar.NEURON in kinds:
             operands = [
                 node(Op.SLOPE, each) if kind in (Scalar.SYM, Scalar.NOISE) else each
@@ -240,8 +247,8 @@ class Lowering:
         if symbol in _OPS:
             return node(_OPS[symbol], *operands, span=span)
         if symbol in _MIRRORED:
-            return node(Op.COMPARE, *operands[::-1], data=_MIRRORED[symbol])
-        return node(Op.COMPARE, *operands, data=symbol)
+            return node(Op.COMPARE, *operands[::-1], data=_MIRRORED[symbol], span=span)
+        return node(Op.COMPARE, *operands, data=symbol, span=span)
 
     def _primitive(self, expr: source.Primitive, arguments: Sequence[Node]) -> Node:
         match expr.name:
@@ -265,7 +272,7 @@ class Lowering:
         node = self.build.node
         ops = {"sum": Op.ADD, "max": Op.MAXIMUM, "min": Op.MINIMUM}
         if items.op is Op.LIST and 0 < len(items.args) <= _CHAIN and name in ops:
-            return reduce(lambda a, b: node(ops[name], a, b), items.args)
+            return reduce(lambda a, b: node(ops[name], a, b, span=span), items.args)
         item = self.along_fan_in.get(items) if name == "sum" else None
         if item and vanishes_with(item, self.weight):
             # A sum that is linear in each weight is a map over prev.dot(curr[weight]).

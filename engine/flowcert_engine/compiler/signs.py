@@ -3,19 +3,27 @@
 Mapping such a function is a sign split and a matrix product, rather than a call for each term.
 """
 
-from functools import cache
+from collections import defaultdict
+from fractions import Fraction
+from functools import cache, reduce
 
 from flowcert_engine.compiler.ir import Builder, Node, Op, SignSplit, depends_only_on, free_in
+from flowcert_language.source import Span
 
 
 def split_by_sign(build: Builder, body: Node, variable: Node, factor: Node) -> SignSplit | None:
-    positive = _Side(build, factor, positive=True).slope(body)
-    negative = _Side(build, factor, positive=False).slope(body)
+    positive, negative = (_Side(build, factor, sign).slope(body) for sign in (True, False))
     if positive is None or negative is None:
         return None
     if not (depends_only_on(positive, variable) and depends_only_on(negative, variable)):
         return None
-    return SignSplit(variable, positive, negative)
+    return SignSplit(variable, _collected(build, positive), _collected(build, negative))
+
+
+def nonlinear_part(build: Builder, body: Node, factor: Node) -> Span | None:
+    """The innermost expression that is not linear in the coefficient on some side of zero."""
+    sides = (_Side(build, factor, sign) for sign in (True, False))
+    return next((side.obstacle for side in sides if side.slope(body) is None), None)
 
 
 def vanishes_with(node: Node, factor: Node) -> bool:
@@ -37,6 +45,46 @@ def vanishes_with(node: Node, factor: Node) -> bool:
     return vanishes(node)
 
 
+def linear_terms(node: Node) -> dict[Node, Fraction]:
+    """The node as a sum of constant multiples of other nodes. Those that cancel stay, with zero."""
+
+    @cache
+    def terms(node: Node) -> dict[Node, Fraction]:
+        total: dict[Node, Fraction] = defaultdict(Fraction)
+        for factor, part in _summands(node):
+            for atom, own in terms(part).items():
+                total[atom] += factor * own
+        return total or {node: Fraction(1)}
+
+    return dict(terms(node))
+
+
+def _summands(node: Node) -> list[tuple[Fraction | int, Node]]:
+    match node.op, node.args:
+        case Op.NEGATE, (a,):
+            return [(-1, a)]
+        case Op.ADD | Op.SUBTRACT, (a, b):
+            return [(1, a), (1 if node.op is Op.ADD else -1, b)]
+        case Op.MULTIPLY, (a, b) if Op.CONSTANT in (a.op, b.op):
+            return [(a.data, b) if a.op is Op.CONSTANT else (b.data, a)]
+        case Op.DIVIDE, (a, k) if k.op is Op.CONSTANT and k.data:
+            return [(1 / k.data, a)]
+    return []
+
+
+def _collected(build: Builder, side: Node) -> Node:
+    """With like terms collected, so that (L + U) / 2 - (U - L) / 2 is the field L itself.
+
+    Only fields may cancel, as any other node could hide a fault.
+    """
+    terms = linear_terms(side)
+    if not all(map(_is_own_field, terms)):
+        return side
+    kept = sorted((atom for atom in terms if terms[atom]), key=lambda atom: atom.serial)
+    multiples = [build.node(Op.MULTIPLY, build.constant(terms[atom]), atom) for atom in kept]
+    return reduce(lambda a, b: build.node(Op.ADD, a, b), multiples, build.constant(0))
+
+
 def _is_own_field(node: Node) -> bool:
     return node.op is Op.FIELD and node.args[0].op is Op.PARAMETER
 
@@ -46,9 +94,21 @@ class _Side:
 
     def __init__(self, build: Builder, factor: Node, positive: bool) -> None:
         self.build, self.factor, self.positive = build, factor, positive
+        self.obstacle: Span | None = None
+        self._slopes: dict[Node, Node | None] = {}
 
     def slope(self, node: Node) -> Node | None:
         """The s, free of the coefficient c, for which node = c * s."""
+        if node not in self._slopes:
+            self._slopes[node] = self._noted(node, self._slope(node))
+        return self._slopes[node]
+
+    def _noted(self, node: Node, found: Node | None) -> Node | None:
+        if found is None and self.factor in free_in(node):
+            self.obstacle = self.obstacle or node.span
+        return found
+
+    def _slope(self, node: Node) -> Node | None:
         if node is self.factor:
             return self.build.constant(1)
         if node.op is Op.CONSTANT:
@@ -76,7 +136,7 @@ class _Side:
             return node
         if node.op is Op.COMPARE:
             sides = node.args if self.positive else node.args[::-1]
-            return self._rebuilt(node, *map(self.slope, sides))
+            return self._noted(node, self._rebuilt(node, *map(self.slope, sides)))
         if node.op in (Op.NOT, Op.AND, Op.OR, Op.SELECT):
             return self._rebuilt(node, *map(self.fixed, node.args))
         return None

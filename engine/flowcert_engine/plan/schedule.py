@@ -71,7 +71,7 @@ class Schedule(Generic[W, B]):
 
     def live(self, source: int) -> Indices | None:
         table = None if self.priority[source] in (None, STOPPED) else self._table[source]
-        return table and table.live
+        return table.live if table else None
 
     def _replacement(self, source: int, table: Table[W, B] | None) -> Replacement[W, B]:
         return Replacement(source, table, {t: self.live(t) for t in (table.parts if table else ())})

@@ -171,6 +171,11 @@ SOUND = {
         "func far(Float k, Neuron n) = n[layer] < k;", stop="far(y[layer] - 2 - y[bias] / 9)"
     ),
     "stop at open signs": poly(stop="n[b] < 0 and n[a] > 0"),
+    "stop at constants": poly(stop="n[b] == n[a]"),
+    "lines by centre and radius": poly(
+        least="c * (n[a] + n[b]) / 2 - abs(c) * (n[a] - n[b]) / 2",
+        sink="(c * (n[over] + n[under]) - abs(c) * (n[over] - n[under])) * 0.5",
+    ),
     "stop at small terms": poly("func small(Neuron n, Float c) = c * c < 0.1;", stop="small"),
     "earliest first": poly(priority="n[layer]"),
     "all at once": poly(priority="0"),

@@ -121,15 +121,16 @@ def test_an_overflow_in_a_traversal_gives_no_bounds_and_a_reason():
     func e(Neuron List xs, Neuron y) = xs.dot(y[weight]) + y[bias];
     func swap(Neuron n, Float c) = n[exact] ? c * n[E] : c * n;
     func least(Neuron n, Float c) = c >= 0 ? c * n[l] : c * n[u];
+    func done(Neuron n, Float c) = !n[exact] or n[layer] == 0 or c == 0;
     func low(PolyExp p, PolyExp y) =
-        p.traverse(backward, -n[layer], !n[exact] or n[layer] == 0, swap){p == y}.map(least);
+        p.traverse(backward, -n[layer], done, swap){p == y}.map(least);
     transformer t {
         Affine -> (low(e(prev, curr), curr), -low(-e(prev, curr), -curr), e(prev, curr), true);
         Relu -> (max(prev[l], 0), max(prev[u], 0), prev, prev[l] >= 0);
     }
     flow(forward, 0, false, t);
     """
-    # The second layer has an active neuron and an open one, so its terms go one by one.
+    # The stop reads the coefficient, so terms go one by one.
     tiny, huge = [[1e-200], [1e-200]], np.full((2, 2), 1e200)
     layers = (tiny, [2e-200, 0]), (huge, [1, 1]), (huge, [1, 1])
     bounds = bounds_of(text, network_of(*layers), [-1], [1])

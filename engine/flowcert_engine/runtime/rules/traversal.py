@@ -47,12 +47,12 @@ def traverse(frame: Frame, node: Node, then: Lambda | None = None) -> Value:
 def traverse_mirrored(frame: Frame, node: Node, then: Lambda) -> tuple[Value, Value] | None:
     """The results for the expression and for its negation, which take the even and the odd rows.
 
-    There are none for an expression over the inputs, whose weights are better not written out.
+    There are none for a large expression over the inputs, which needs no copy of its weights.
     """
     (order, form), count, parts = _start(frame, node, then), len(frame.box), []
-    if form.blocks.keys() <= {0}:
-        return None
     width = sum([block.width for block in form.blocks.values()])
+    if count * width > CACHED_ENTRIES and form.blocks.keys() == {0}:
+        return None
     for rows, needed in _by_cone(frame, BUDGET_ENTRIES // (2 * width + 1)):
         twice = rows.repeat(2)
         constant = form.constant.spread(count).take(twice)
