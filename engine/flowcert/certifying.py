@@ -41,6 +41,7 @@ from flowcert_engine.data.terms import Pairing, Statement, Terms
 from flowcert_engine.network.source import Model, ModelLike, as_model, listed_models, model_files
 from flowcert_engine.properties.outline import Outline, outline
 from flowcert_engine.properties.property import Property, Tensor
+from flowcert_engine.properties.relation import ties_inputs
 from flowcert_engine.reports.model import Json, Report, Section
 from flowcert_engine.reports.questions import property_question
 from flowcert_engine.reports.relations import relation_question, relation_report
@@ -283,30 +284,37 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
             _save(question, claims.to_vnnlib)
             ready()
             progress(Step("Bounding"))
-            found, pairing = claims.decide(
+            decided, pairing = claims.decide(
                 not question.single_pass,
                 seconds_left(deadline),
                 _telling(progress),
                 available_cores(),
             )
-            found = replace(found, seconds=time.monotonic() - start)
+            decided = replace(decided, seconds=time.monotonic() - start)
             return Result.of(
-                found, tensors=query.tensors if query else (), pairing=pairing, written=written
+                decided, tensors=query.tensors if query else (), pairing=pairing, written=written
             )
         network = load_network(model, lambda: ready().declared)
         property, statement = _stated(question, query, network)
         verifier = Verifier(ready(), network, Runner(model, ready().declared))
         verifier.prove(property, prover)
     progress(Step("Bounding"))
-    found = verifier.decide(
-        property,
-        attack=not question.single_pass,
-        split=not question.single_pass,
-        timeout=seconds_left(deadline),
-        progress=_telling(progress),
-        optimise=question.optimise,
-        cores=available_cores(),
-    )
+    found = None
+    if not question.single_pass and ties_inputs(property):
+        from flowcert_engine.relations.halves import decide_by_halves
+
+        limits = seconds_left(deadline), _telling(progress), available_cores()
+        found = decide_by_halves(verifier.certifier, model, network, property, *limits)
+    if found is None:
+        found = verifier.decide(
+            property,
+            attack=not question.single_pass,
+            split=not question.single_pass,
+            timeout=seconds_left(deadline),
+            progress=_telling(progress),
+            optimise=question.optimise,
+            cores=available_cores(),
+        )
     result = Result.of(
         replace(found, seconds=time.monotonic() - start),
         input_shape=network.input_shape,

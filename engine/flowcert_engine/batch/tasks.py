@@ -13,8 +13,10 @@ from flowcert_engine.batch.journal import ERROR, InstanceResult
 from flowcert_engine.batch.workers import start, within
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.source import model_digest
+from flowcert_engine.properties.relation import ties_inputs
 from flowcert_engine.properties.vnnlib import PROPERTY_BYTES, load_query
 from flowcert_engine.relations.claims import Claims
+from flowcert_engine.relations.halves import decide_by_halves
 from flowcert_engine.search.proofs import Proofs
 from flowcert_engine.search.results import Result
 from flowcert_engine.search.verifier import Verifier
@@ -92,20 +94,22 @@ def solve(worker: Worker, task: Task) -> InstanceResult:
 
 
 def _decide(task: Task) -> Result:
-    began, instance, search = time.monotonic(), task.instance, not task.single_pass
-    query, deadline = load_query(instance.property), began + instance.timeout
-    if len(query.networks) > 1 or instance.networks:
-        claims = Claims.of_query(
-            lambda: task.certifier, query, instance.model, dict(instance.networks)
-        )
-        result, _ = claims.decide(search, deadline - time.monotonic(), proofs=task.proofs)
-    else:
-        verifier = Verifier.for_model(task.certifier, instance.model, task.proofs)
-        result = verifier.decide(
-            query,
-            attack=search,
-            split=search,
-            timeout=deadline - time.monotonic(),
-            optimise=task.optimise,
-        )
+    began = time.monotonic()
+    result = _result(task, began + task.instance.timeout)
     return replace(result, seconds=time.monotonic() - began)
+
+
+def _result(task: Task, deadline: float) -> Result:
+    instance, certifier, search = task.instance, task.certifier, not task.single_pass
+    query = load_query(instance.property)
+    if len(query.networks) > 1 or instance.networks:
+        claims = Claims.of_query(lambda: certifier, query, instance.model, dict(instance.networks))
+        return claims.decide(search, deadline - time.monotonic(), proofs=task.proofs)[0]
+    verifier = Verifier.for_model(certifier, instance.model, task.proofs)
+    if search and ties_inputs(query):
+        problem = certifier, instance.model, verifier.network, query
+        found = decide_by_halves(*problem, deadline - time.monotonic(), proofs=task.proofs)
+        if found is not None:
+            return found
+    left = deadline - time.monotonic()
+    return verifier.decide(query, attack=search, split=search, timeout=left, optimise=task.optimise)

@@ -49,6 +49,11 @@ def gap_of(row: Row) -> tuple[int, int, Fraction] | None:
     return (i, j, row.bound / factor) if factor else None
 
 
+def ties_inputs(property: Property) -> bool:
+    """Whether it bounds the difference of two inputs, as a property of two copies does."""
+    return any(gap_of(row) for each in property.regions for case in each.cases for row in case)
+
+
 def equal_pairs(case: Sequence[Row]) -> set[tuple[int, int]]:
     ordered = {gap[:2] for gap in map(gap_of, case) if gap and gap[2] == 0}
     return {(i, j) for i, j in ordered if i < j and (j, i) in ordered}

@@ -92,7 +92,7 @@ class Claims:
                 progress=progress,
                 cores=cores,
             )
-            found.append((_in_names(result, relation, pairing), pairing))
+            found.append((in_names(result, relation, pairing), pairing))
             if result.verdict is Verdict.VIOLATED:
                 return found[-1]
         result, pairing = next((x for x in found if x[0].verdict is not Verdict.HOLDS), found[0])
@@ -115,7 +115,7 @@ def _titles(models: Sequence[Model]) -> list[str]:
     return next(each for each in choices if len(set(each)) == len(each))
 
 
-def _in_names(result: Result, relation: Relation, pairing: Pairing) -> Result:
+def in_names(result: Result, relation: Relation, pairing: Pairing) -> Result:
     def named(text: str) -> str:
         return pairing.in_names(text, relation.places)
 

@@ -37,5 +37,5 @@ def _dual_norms(term: Term, ball: FloatBall) -> Floats:
     if ball.power == 1:
         np.maximum.at(norms, rows, reach)
         return inflate(norms, 2)
-    squares = np.bincount(rows, reach * reach, len(norms))
+    squares = np.bincount(rows, reach * reach, len(norms)).astype(float)
     return inflate(np.sqrt(inflate(squares, term.weights.fan_in + 6)), 1)

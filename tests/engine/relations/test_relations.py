@@ -8,12 +8,15 @@ import flowcert
 from flowcert_engine.batch.competition import result_text
 from flowcert_engine.certifier import certifier_from_text
 from flowcert_engine.data.terms import Terms
+from flowcert_engine.network.load import load_network
+from flowcert_engine.network.replay import Replay
 from flowcert_engine.properties.vnnlib import load_property, load_query
 from flowcert_engine.relations.claims import Claims
+from flowcert_engine.relations.halves import decide_by_halves
 from flowcert_engine.search.results import Verdict
 from flowcert_language.errors import InputError
 from tests.engine.networks import dense_parameters, node, write_dense, write_onnx
-from tests.engine.search.problems import INTERVALS, bundled
+from tests.engine.search.problems import INTERVALS, bundled, property_of
 
 HOLDS, VIOLATED = Verdict.HOLDS, Verdict.VIOLATED
 SQUARE = ["-1 <= a <= 1", "-1 <= b <= 1"]
@@ -199,3 +202,21 @@ def test_the_command_shows_a_pair_in_the_tables_names(tmp_path, dense, request):
     assert (done.returncode, first["inputs"]["sex"], second["inputs"]["sex"]) == (1, 1, 2)
     assert first["inputs"]["age"] == second["inputs"]["age"]
     assert "each say what must hold" in run(*given, "--post", "Y_0 < 1").stderr
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [("0.0041", HOLDS), ("0.0039", VIOLATED)])
+def test_two_copies_in_one_model_are_two_runs(dense, limit, verdict):
+    """The copies' inputs and neurons alternate."""
+    weights = np.array([[1, 1], [1, -1], [-1, 0]]), np.array([[2, 1, 1]])
+    model = dense(*((np.kron(each, np.eye(2)), np.zeros(2 * len(each))) for each in weights))
+    near = [f"(<= -0.001 (- X_{i} X_{i + 1}) 0.001)" for i in (0, 2)]
+    property = property_of([(-1, 1)] * 4, *near, f"(>= (- Y_1 Y_0) {limit})", outputs=2)
+    certifier, proofs = bundled("tuned")
+    result = decide_by_halves(certifier, model, load_network(model), property, None, proofs=proofs)
+    assert result.verdict is verdict
+    if found := result.counterexample:
+        y = Replay(model).run(found.input).tolist()
+        assert all(row.is_met(found.input, y) for row in property.regions[0].cases[0])
+        assert y == list(found.output)
+    joined = dense(*dense_parameters(0, (4, 3, 2)))
+    assert decide_by_halves(certifier, joined, load_network(joined), property, None) is None
