@@ -21,12 +21,24 @@ def violated(first: Counterexample) -> str:
     )
 
 
-def timeout(decided: float) -> str:
+def pole(node: str) -> str:
+    return (
+        f"The region holds inputs at which node {node!r} has a pole or leaves its domain, so there "
+        "is no bound. Narrow the region to keep clear of them."
+    )
+
+
+def timeout(decided: float, passes: Sequence[FirstPass] = ()) -> str:
     share = math.floor(1000 * decided) / 10
     return (
         f"The time ran out with {min(share, 99.9):g}% of the region shown safe and no "
         "counterexample found. Allow more time, or try a tighter certifier."
-    )
+    ) + "".join(f" The first pass gave no finite bound: {each}." for each in _unbounded(passes))
+
+
+def _unbounded(passes: Sequence[FirstPass]) -> list[str]:
+    """The first reason, if there is one."""
+    return [each.reason.rstrip(".") for each in passes if len(each.open) and each.reason][:1]
 
 
 def unknown(
@@ -42,8 +54,8 @@ def unknown(
         )
     if search.out_of_memory:
         return "The open parts of the region outgrew the memory budget. Try a tighter certifier."
-    if unbounded := next((each.reason for each in passes if len(each.open) and each.reason), None):
-        return f"The certifier gives no finite bound: {unbounded.rstrip('.')}."
+    if unbounded := _unbounded(passes):
+        return f"The certifier gives no finite bound: {unbounded[0]}."
     if split:
         return (
             "Parts of the region are too close to the unsafe set to be told from it, and cannot be "

@@ -16,8 +16,9 @@ from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.search import reasons
 from flowcert_engine.search.analyzers import Analyzers
 from flowcert_engine.search.boxes import Boxes
-from flowcert_engine.search.first_pass import first_pass
+from flowcert_engine.search.first_pass import FirstPass, first_pass
 from flowcert_engine.search.goal import Goal, goals_of
+from flowcert_engine.search.poles import reached_pole
 from flowcert_engine.search.proofs import Proofs, doubt, prove_certifier
 from flowcert_engine.search.results import EARLY_TIMEOUT, Result, Verdict
 from flowcert_engine.search.search import Progress, Search
@@ -91,9 +92,9 @@ class Verifier:
         # An unproved certifier rules nothing out, so the attack aims at every case.
         roots = whole if unproved else [p.open for p in passes]
         search = Search(analyzers, goals, roots, self._run, witnesses, deadline)
-        stopped = None
+        stopped, pole = None, _pole(analyzers, goals, passes)
         try:
-            if split and not unproved:
+            if split and not unproved and pole is None:
                 search.run(attack, cores, progress or (lambda status: None))
             elif attack:
                 search.only_attack()
@@ -106,8 +107,10 @@ class Verifier:
             verdict, reason = Verdict.UNKNOWN, unproved
         elif search.complete and stopped is None:
             verdict, reason = Verdict.HOLDS, reasons.HOLDS if goals else reasons.NOTHING_UNSAFE
+        elif pole is not None:
+            verdict, reason = Verdict.UNKNOWN, reasons.pole(pole)
         elif isinstance(stopped, TimeoutError):
-            verdict, reason = Verdict.TIMEOUT, reasons.timeout(search.decided)
+            verdict, reason = Verdict.TIMEOUT, reasons.timeout(search.decided, passes)
         else:
             verdict, reason = Verdict.UNKNOWN, reasons.unknown(search, passes, stopped, split)
         return Result(
@@ -137,3 +140,9 @@ class Verifier:
         in_order = sorted(rules, key=lambda rule: (rule.transformer, rule.operator.name))
         self._proofs = prove_certifier(self.certifier, in_order, self._proofs, prover)
         return doubt(in_order, self._proofs)
+
+
+def _pole(analyzers: Analyzers, goals: Sequence[Goal], passes: Sequence[FirstPass]) -> str | None:
+    unbounded = ((goal, each.open) for goal, each in zip(goals, passes, strict=True) if each.reason)
+    names = (reached_pole(analyzers.of(g).analyzer.network, g, boxes) for g, boxes in unbounded)
+    return next((each for each in names if each is not None), None)
