@@ -11,6 +11,7 @@ from flowcert_engine.network.functions.formula import X
 from flowcert_engine.network.graph import Affine
 from flowcert_engine.network.importer.node import Handler, Node, Value, real, stored
 from flowcert_engine.network.limits import Unsupported
+from flowcert_engine.network.maps import Sparse
 from flowcert_engine.network.reals import Reals, reals
 from flowcert_engine.network.rewrite import at_least, at_most, leaky
 from flowcert_engine.network.views import View
@@ -67,7 +68,23 @@ def divide(node: Node) -> Value:
         raise Unsupported("It divides computed integers. Export it on floats.")
     if not isinstance(b, View):
         return node.real(0) / node.constant(1)
-    return multiply(node, a, node.builder.apply(1 / X, b))
+    inverse = node.builder.apply(1 / X, b)
+    if not isinstance(a, View) or not (count := _summands(node, a, b)):
+        return multiply(node, a, inverse)
+    # a / b = 1 / n + (a - b / n) / b. What moves all n summands alike cancels before the product.
+    share, shape = reals(1) / reals(count), np.broadcast_shapes(a.shape, b.shape)
+    excess = node.builder.add([a.broadcast(shape), -(b * share).broadcast(shape)])
+    return real(multiply(node, excess, inverse)) + share
+
+
+def _summands(node: Node, part: View, total: View) -> int | None:
+    """How many neurons of the part's layer each total adds up, if that is all that it does."""
+    layer = node.builder.layers[total.source]
+    if not isinstance(layer, Affine) or layer.sources != (part.source,):
+        return None
+    weights = layer.terms[0].weights
+    is_sum = isinstance(weights, Sparse) and (weights.values == 1).all() and weights.fan_in > 1
+    return weights.fan_in if is_sum and part.is_plain and total.scale.equals(1) else None
 
 
 def extreme(largest: bool, node: Node, a: Value, b: Value) -> Value:
