@@ -68,6 +68,11 @@ def filled(g, x):
     return spelt_attention(g, x, lambda scores: g.add("Where", *inputs, scores))
 
 
+def shares(g, x):
+    powers = g.add("Exp", x)
+    return g.add("Div", powers, g.add("ReduceSum", powers, g.constant([2])))
+
+
 def long_softmax(g, x):
     wide = g.add("Softmax", g.add("MatMul", x, g.weights(WIDTH, 70)))
     return g.add("MatMul", wide, g.weights(70, WIDTH))
@@ -99,7 +104,9 @@ BLOCKS = {
     ),
     "infinite mask": biased(-np.inf),
     "finite mask": biased(-1e4),
+    "least float mask": biased(float(np.finfo(np.float32).min)),
     "filled mask": filled,
+    "shares": shares,
     "layer norm": lambda g, x: g.add("LayerNormalization", x, g.weights(WIDTH), g.weights(WIDTH)),
     "rms norm": lambda g, x: g.add("RMSNormalization", x, g.weights(WIDTH)),
     "instance norm": lambda g, x: g.add("InstanceNormalization", x, g.weights(3), g.weights(3)),
@@ -150,6 +157,19 @@ def test_a_long_sequence_is_refused_before_it_is_unrolled(steps, hidden, what):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 2**24
+
+
+def test_shares_of_a_sum_cancel_what_moves_all_alike():
+    nodes = [node("Mul", "x c", "a"), node("Relu", "a", "q"), node("ReduceSum", "q", "s")]
+    network = load_network(model_of([*nodes, node("Div", "q s", "y")], {"x": [1]}, c=[1.0] * 4))
+    bounds = Analyzer(load_certifier("deeppoly"), network).run([[1.0]], [[2.0]])
+    np.testing.assert_allclose([bounds.lower, bounds.upper], 0.25)
+
+
+def test_a_number_that_marks_a_missing_value_is_replaced():
+    options = {"imputed_value_floats": [5.0, 7.0], "replaced_value_float": -1.0}
+    model = model_of([node("Imputer", "x", "y", domain="ai.onnx.ml", **options)], {"x": [1, 2]})
+    assert evaluate(load_network(model), [[-1, 2], [3, -1]]).tolist() == [[5, 2], [3, 7]]
 
 
 def test_a_wholly_masked_row_is_refused():

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.load import load_network
+from flowcert_engine.network.replay import Replay
 from flowcert_language.errors import InputError
-from tests.engine.network.agreement import agrees, outline
+from tests.engine.network.agreement import agrees, outline, with_softmax
 
 EXPORTS = Path(__file__).parent / "exports"
 
@@ -42,7 +44,9 @@ def test_external_data_is_found_from_another_folder_and_named_when_missing(tmp_p
 
 
 def sklearn_models():
-    from sklearn.linear_model import LinearRegression, LogisticRegression
+    from sklearn import preprocessing
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LinearRegression, LogisticRegression, SGDClassifier
     from sklearn.neural_network import MLPClassifier, MLPRegressor
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import MinMaxScaler, StandardScaler
@@ -63,6 +67,18 @@ def sklearn_models():
         (LogisticRegression(), three, np.float32),
         (LogisticRegression(), two, np.float32),
         (LinearRegression(), three, np.float32),
+        (SGDClassifier(loss="log_loss", alpha=1, random_state=0), three, np.float32),
+        *(
+            (make_pipeline(step, LinearRegression()), three, np.float32)
+            for step in (
+                SimpleImputer(),
+                SimpleImputer(missing_values=-1),
+                preprocessing.Binarizer(threshold=0.5),
+                preprocessing.Normalizer("l1"),
+                preprocessing.Normalizer("l2"),
+                preprocessing.PolynomialFeatures(3),
+            )
+        ),
     ]
 
 
@@ -86,3 +102,18 @@ def test_every_competition_network(vnncomp):
         network = agrees(path, points=2, scale=0.5)
         if "nn4sys" in path.parts:
             assert outline(network).count("Sparse") == 2
+
+
+def test_every_network_of_2024_and_every_reference_export(reference):
+    folders = (reference / "vnncomp2024", reference / "cases" / "exports")
+    paths = sorted(path for folder in folders for path in folder.rglob("*.onnx*"))
+    if not paths:
+        pytest.skip("the reference folder has no models")
+    # One family's larger networks take seconds to unpack, and differ from the rest in size alone.
+    for path in (each for each in paths if each.stat().st_size < 2**18 or "tll" not in each.name):
+        network, replay = load_network(path), Replay(path)
+        x = np.random.default_rng(0).uniform(0.1, 1, (1, network.input_size)).astype(replay.dtype)
+        x[:, network.integer_inputs] = 1
+        expected, y = replay.run(x), with_softmax(network, evaluate(network, x))
+        tolerance = 3e-5 * max(1, np.abs(expected).max())
+        np.testing.assert_allclose(y, expected, 0, tolerance, err_msg=path.name)

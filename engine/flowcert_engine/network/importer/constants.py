@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from flowcert_engine.network.functions.formula import X, call
 from flowcert_engine.network.importer.model_file import FLOAT_CODES, element_type
 from flowcert_engine.network.importer.node import Handler, Node, Value, stored
 from flowcert_engine.network.limits import Unsupported
@@ -80,11 +81,11 @@ def cast(node: Node) -> Value:
         return x
     if isinstance(x, View) and target.kind == "f" and node.readers != {"Cast"}:
         return x  # It sets the precision of what follows, and a network is read over the reals.
+    if isinstance(x, View) and target.kind == "b":
+        return node.builder.apply(1 - call("==", X, 0), x)
     if isinstance(x, View):
-        raise Unsupported(
-            f"It rounds values from {before} to {target}, which is no function that a certifier "
-            "has a rule for. Export the model in one floating-point type."
-        )
+        remedy = "in one floating-point type" if target.kind == "f" else "with integer inputs"
+        raise Unsupported(f"It rounds values from {before} to {target}. Export the model {remedy}.")
     return stored(node.array(0).astype(target))
 
 
@@ -125,16 +126,6 @@ def power(node: Node) -> Value:
     return result if exponent >= 0 else reals(1) / result
 
 
-def product(node: Node) -> Value:
-    axes, keep = tuple(node.integers(1, "axes", ())) or None, node.attribute("keepdims", 1)
-    x = node.value(0)
-    if node.attribute("noop_with_empty_axes", 0) and not axes:
-        return x
-    if not isinstance(x, np.ndarray):
-        raise Unsupported("It is supported on shapes alone. Export the model without this node.")
-    return np.asarray(x.prod(axes, keepdims=bool(keep)))
-
-
 _EXACT: Mapping[str, Callable[..., Any]] = {
     "And": np.logical_and,
     "Ceil": np.ceil,
@@ -158,7 +149,6 @@ HANDLERS: Mapping[str, Handler] = MappingProxyType(
         "Pow": power,
         "Range": range_,
         "Reciprocal": lambda node: reals(1) / node.constant(0),
-        "ReduceProd": product,
         "Shape": shape_of,
         "Size": lambda node: np.array(math.prod(node.value(0).shape)),
         "Sqrt": lambda node: node.constant(0).sqrt(),

@@ -7,6 +7,7 @@ from types import MappingProxyType
 import numpy as np
 
 from flowcert_engine.arrays import Indices
+from flowcert_engine.network.importer.arithmetic import multiply
 from flowcert_engine.network.importer.moves import take
 from flowcert_engine.network.importer.node import (
     Handler,
@@ -22,6 +23,8 @@ from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals, reals
 from flowcert_engine.network.views import View
 from flowcert_engine.network.weights import apply_term, sparse_term
+
+LONGEST_PRODUCT = 256
 
 
 def sparse_product(
@@ -86,6 +89,24 @@ def reduction(node: Node) -> Value:
     return real(sums(node, x, windows)) / reals(windows.shape[-1])
 
 
+def product(node: Node) -> Value:
+    """By halves, which keeps the graph shallow."""
+    x = node.value(0)
+    if isinstance(x, np.ndarray) and x.shape == (0,):  # The shape of a scalar.
+        node.ignore("axes", "noop_with_empty_axes")
+        return np.ones([1] * node.attribute("keepdims", 1), x.dtype)
+    windows = reduced_windows(node)
+
+    def of(places: Indices) -> Value:
+        if (length := places.shape[-1]) == 1:
+            return take(x, places[..., 0])
+        return multiply(node, of(places[..., : length // 2]), of(places[..., length // 2 :]))
+
+    if not isinstance(x, np.ndarray) and windows.shape[-1] > LONGEST_PRODUCT:
+        raise Unsupported(f"It has over {LONGEST_PRODUCT} factors. Export it as a sum of logs.")
+    return np.asarray(x.ravel()[windows].prod(-1)) if isinstance(x, np.ndarray) else of(windows)
+
+
 def cumulative_sum(node: Node) -> Value:
     x, (axis,) = node.value(0), node.integers(1)
     axis = normal_axis(axis, len(x.shape))
@@ -99,6 +120,7 @@ def cumulative_sum(node: Node) -> Value:
 HANDLERS: Mapping[str, Handler] = MappingProxyType(
     {
         "CumSum": cumulative_sum,
+        "ReduceProd": product,
         **dict.fromkeys(["ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"], reduction),
     }
 )

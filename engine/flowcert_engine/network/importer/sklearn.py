@@ -5,9 +5,12 @@ from types import MappingProxyType
 
 import numpy as np
 
+from flowcert_engine.network.functions.formula import X, call, constant, select
 from flowcert_engine.network.importer.moves import rearrange
 from flowcert_engine.network.importer.node import Handler, Node, Value, real
+from flowcert_engine.network.importer.norms import unit_rows
 from flowcert_engine.network.importer.products import matrix_product
+from flowcert_engine.network.importer.reductions import windows_along
 from flowcert_engine.network.importer.softmax import softmax_along
 from flowcert_engine.network.limits import Unsupported, disputed
 from flowcert_engine.network.signature import Final
@@ -26,10 +29,17 @@ def scaler(node: Node) -> Value:
 
 def imputer(node: Node) -> Value:
     """An input is a real number, and so never the NaN that marks a missing value."""
-    node.ignore("imputed_value_floats", "replaced_value_int64")
-    if not np.isnan(node.attribute("replaced_value_float", 0.0)):
-        raise Unsupported("It replaces a number. Export it with NaN for a missing value.")
-    return node.value(0)
+    node.ignore("replaced_value_int64")
+    x, marker = node.live(0), node.attribute("replaced_value_float", 0.0)
+    if not np.isfinite(marker):
+        node.ignore("imputed_value_floats")
+        return x
+    fill = node.numbers("imputed_value_floats").broadcast(x.shape).reshape(-1)
+    return node.builder.apply(select(call("==", X, marker), constant(fill), X), x)
+
+
+def binarizer(node: Node) -> Value:
+    return node.builder.apply(call("<", node.numbers("threshold", 0), X), node.live(0))
 
 
 def array_feature_extractor(node: Node) -> Value:
@@ -79,19 +89,20 @@ def zip_map(node: Node) -> Value:
 
 
 def normalizer(node: Node) -> Value:
-    x = node.live(0)
-    if (
-        node.attribute("norm", "MAX") != "L1"
-        or node.left_out != Final.SOFTMAX
-        or x.size != x.shape[-1]
-    ):
-        raise Unsupported("It is supported only over a whole Softmax. Export the raw scores.")
-    return x
+    x, norm = node.live(0), node.attribute("norm", "MAX")
+    if node.left_out:
+        if (norm, node.left_out, x.size) != ("L1", Final.SOFTMAX, x.shape[-1]):
+            raise Unsupported("After a Softmax it may only take the L1 norm. Leave it out.")
+        return x
+    if norm not in ("L1", "L2") or len(x.shape) > 2:
+        raise Unsupported("Only the L1 and L2 norms of a row are supported. Use one of them.")
+    return unit_rows(node, x, windows_along(x.shape, [len(x.shape) - 1]), int(norm[1]))
 
 
 HANDLERS: Mapping[str, Handler] = MappingProxyType(
     {
         "ai.onnx.ml.ArrayFeatureExtractor": array_feature_extractor,
+        "ai.onnx.ml.Binarizer": binarizer,
         "ai.onnx.ml.Imputer": imputer,
         "ai.onnx.ml.LinearClassifier": linear_classifier,
         "ai.onnx.ml.LinearRegressor": linear_regressor,
