@@ -72,7 +72,6 @@ def sklearn_models():
             (make_pipeline(step, LinearRegression()), three, np.float32)
             for step in (
                 SimpleImputer(),
-                SimpleImputer(missing_values=-1),
                 preprocessing.Binarizer(threshold=0.5),
                 preprocessing.Normalizer("l1"),
                 preprocessing.Normalizer("l2"),

@@ -294,7 +294,7 @@ REFUSED = [
             node("Normalizer", "b", "y", domain="ai.onnx.ml", norm="L1"),
         ],
         {"c": [2, 1]},
-        "whole Softmax",
+        "only take the L1 norm",
     ),
     ([node("Identity", "c", "y")], {"c": 1.0}, "depends on the input"),
     ([node("Expand", "x c", "y")], {"c": [10**6, 10**5, 2]}, "past the limit"),

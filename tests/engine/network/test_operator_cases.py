@@ -22,9 +22,9 @@ slice split squeeze sub sum tanh tile transpose unsqueeze convtranspose cumsum d
 gatherelements gathernd resize scatterelements scatternd spacetodepth upsample attention
 groupnormalization gru instance_normalization layernormalization logsoftmax lpnormalization lrn lstm
 meanvariancenormalization reduce_log_sum reduce_log_sum_exp reducel1 reducel2 reducesumsquare
-reduceprod rmsnormalization rnn softmax acos acosh asin asinh atan atanh ceil celu cos cosh elu erf exp floor
-gelu log mish pow reciprocal round selu shrink sign sin sinh softplus softsign sqrt swish tan
-thresholdedrelu"""
+reduceprod rmsnormalization rnn softmax acos acosh asin asinh atan atanh ceil celu cos cosh elu
+erf exp floor gelu log mish pow reciprocal round selu shrink sign sin sinh softplus softsign
+sqrt swish tan thresholdedrelu"""
 # Operators of which any operand, or all, may depend on the model's input.
 SYMMETRIC = {
     "Add",
