@@ -21,6 +21,7 @@ from flowcert.arguments import (
     TableLike,
     Texts,
     load_certifier,
+    names_of,
     optional_path,
     source,
     texts,
@@ -37,7 +38,7 @@ from flowcert_engine.preconditions import results
 from flowcert_engine.preconditions.formats import export as formats
 from flowcert_engine.preconditions.formats import stored
 from flowcert_engine.preconditions.formats.export import SIGNS_ONLY_IN_JSON, Format
-from flowcert_engine.preconditions.inputs import read_inputs, read_names
+from flowcert_engine.preconditions.inputs import read_inputs
 from flowcert_engine.preconditions.paths.derive import derive
 from flowcert_engine.preconditions.plot import Drawable
 from flowcert_engine.preconditions.plot import plot as drawn
@@ -377,7 +378,7 @@ def _asked(
         "epsilon": epsilon,
         "domain": source(domain),
         "where": texts(where),
-        "names": read_names(names) if isinstance(names, str) else names,
+        "names": names_of(names),
         "label_column": label_column,
         "head": head,
     }

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from flowcert.answers import Answer
-from flowcert.arguments import File, optional_path
+from flowcert.arguments import File, TableLike, Texts, names_of, optional_path, source, texts
 from flowcert.defaults import REPAIR_SECONDS
 from flowcert.jobs import job
 from flowcert.limits import Progress, Step, cut_short, silent, within
@@ -45,26 +45,41 @@ def can_repair(model: File) -> bool:
 @job
 def repair(
     model: ModelLike,
-    property: File,
-    output: File,
+    property: File | None = None,
+    output: File | None = None,
     *,
     keep: Sequence[File] = (),
-    data: File | None = None,
-    domain: File | None = None,
+    data: TableLike | None = None,
+    domain: TableLike | None = None,
+    where: Texts = (),
+    post: Texts = (),
+    names: Texts | None = None,
+    label_column: str | None = None,
+    head: str | None = None,
     certifier: File = DEFAULT_CERTIFIER,
     timeout: float = REPAIR_SECONDS,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Repair:
-    """Write the model with new weights, if the property and those to `keep` are then proved."""
+    """Write the model with new weights, if the property and those to `keep` are then proved.
+
+    In place of a `property` file, `domain`, `where` and `post` state it, as for `certify`.
+    """
+    if output is None:
+        raise InputError("Nothing says where the new model goes. Add --output FILE.")
     start = time.monotonic()
     options = {
         "model": as_model(model),
-        "property": Path(property),
+        "property": optional_path(property),
         "output": Path(output),
         "keep": [Path(each) for each in keep],
-        "data": optional_path(data),
-        "domain": optional_path(domain),
+        "data": source(data),
+        "domain": source(domain),
+        "where": texts(where),
+        "post": texts(post),
+        "names": names_of(names),
+        "label_column": label_column,
+        "head": head,
         "certifier": os.fspath(certifier),
         "seed": seed,
     }

@@ -39,7 +39,7 @@ class Problem:
     categories: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
 
     @property
-    def demands(self) -> Condition:
+    def member_condition(self) -> Condition:
         """What each member of a region must meet."""
         return replace(self.postcondition, clauses=self.postcondition.clauses + self.where)
 

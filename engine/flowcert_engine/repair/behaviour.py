@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from flowcert_engine.arrays import Floats
-from flowcert_engine.data.schema import Schema
-from flowcert_engine.data.tables import read_table
-from flowcert_engine.properties.boxes import outer_bounds
+from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.data.tables import Table
+from flowcert_engine.network.evaluate import evaluate
+from flowcert_engine.network.graph import Network
+from flowcert_engine.network.signature import Head
+from flowcert_engine.properties.boxes import hull, outer_bounds
+from flowcert_engine.properties.classes import class_scores
 from flowcert_engine.properties.property import Box
 from flowcert_engine.repair.dense import DenseModel
-from flowcert_engine.repair.results import Agreement, Change
+from flowcert_engine.repair.results import Accuracy, Agreement, Change
 from flowcert_language.errors import InputError
 
 # Samples times neurons, and the limits on the samples.
@@ -23,19 +25,21 @@ HELD_OUT_SHARE = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """The repair sees the `anchors`, and is judged on the `held_out` inputs."""
+    """The repair sees the `kept` inputs, and is judged on those `held_out`, by any `labels`."""
 
-    anchors: Floats
+    kept: Floats
     held_out: Floats
     drawn_from: str
+    labels: Indices | None = None
 
 
-def inputs_from_table(path: Path, schema: Schema, rng: np.random.Generator) -> Inputs:
-    rows = rng.permutation(np.unique(read_table(path, schema, labelled=False).inputs, axis=0))
+def inputs_from_table(table: Table, title: str, rng: np.random.Generator) -> Inputs:
+    rows = rng.permutation(np.unique(table.inputs, axis=0, return_index=True)[1])
     if len(rows) < 2:
-        raise InputError(f"{path} has one input, and some are held out to judge by. Add more rows.")
-    count = max(1, round(HELD_OUT_SHARE * len(rows)))
-    return Inputs(rows[count:], rows[:count], str(path))
+        raise InputError(f"Some rows are held out to judge by, and {title} has one. Add more rows.")
+    unseen, kept = np.split(rows, [max(1, round(HELD_OUT_SHARE * len(rows)))])
+    labels = None if table.labels is None else table.labels[unseen]
+    return Inputs(table.inputs[kept], table.inputs[unseen], title, labels)
 
 
 def inputs_from_domain(
@@ -43,16 +47,14 @@ def inputs_from_domain(
 ) -> Inputs:
     """Without a domain, each input ranges from its least to its greatest bound in the `boxes`.
 
-    A fifth of the anchors lie in the boxes themselves, as the change is largest there.
+    A fifth of the kept inputs lie in the boxes themselves, as the change is largest there.
     """
     drawn_from = "the given domain" if domain else "each input's range in the properties"
-    lower, upper = zip(*((box.lower, box.upper) for box in boxes), strict=True)
-    hull = Box(tuple(map(min, zip(*lower, strict=True))), tuple(map(max, zip(*upper, strict=True))))
-    domain = domain or [hull]
+    domain = domain or [hull(boxes)]
     neurons = sum(sum(matrix.shape) for matrix in model.matrices)
     count = int(np.clip(2 * SAMPLE_VALUES // neurons, FEWEST_SAMPLES, MOST_SAMPLES))
-    anchors = np.vstack([sample(domain, count, rng), sample(boxes, count // 4, rng)])
-    return Inputs(anchors, sample(domain, count, rng), drawn_from)
+    kept = np.vstack([sample(domain, count, rng), sample(boxes, count // 4, rng)])
+    return Inputs(kept, sample(domain, count, rng), drawn_from)
 
 
 def sample(boxes: Sequence[Box], count: int, rng: np.random.Generator) -> Floats:
@@ -60,16 +62,27 @@ def sample(boxes: Sequence[Box], count: int, rng: np.random.Generator) -> Floats
     return np.asarray(rng.uniform(ends[:, 0], ends[:, 1]))
 
 
-def agreement(original: DenseModel, repaired: DenseModel, inputs: Inputs) -> Agreement:
-    old, new = original.outputs(inputs.held_out), repaired.outputs(inputs.held_out)
+def agreement(networks: Sequence[Network], head: Head | None, inputs: Inputs) -> Agreement:
+    """Of the original and the repaired network. `head` holds the classes, if one does."""
+    old, new = (evaluate(network, inputs.held_out) for network in networks)
     largest, smallest = (
-        float(np.mean(pick(old, axis=1) == pick(new, axis=1))) if old.shape[1] > 1 else None
+        head
+        and float(np.mean(pick(class_scores(head, old), 1) == pick(class_scores(head, new), 1)))
         for pick in (np.argmax, np.argmin)
     )
     moved = np.abs(new - old)
     return Agreement(
         len(old), inputs.drawn_from, largest, smallest, float(moved.mean()), float(moved.max())
     )
+
+
+def accuracy(
+    networks: Sequence[Network], head: Head | None, x: Floats, labels: Indices | None
+) -> Accuracy | None:
+    if head is None or labels is None:
+        return None
+    before, after = (class_scores(head, evaluate(each, x)).argmax(axis=1) for each in networks)
+    return Accuracy(len(x), float(np.mean(before == labels)), float(np.mean(after == labels)))
 
 
 def change(original: DenseModel, repaired: DenseModel) -> Change:

@@ -19,8 +19,11 @@ from flowcert_language.errors import InputError
 
 PRODUCTS = ("Gemm", "MatMul")
 RESHAPES = ("Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
-PREPROCESSING = (*RESHAPES, "Add", "Sub", "Mul", "Div", "Transpose", "Scaler")
-FINALS = ("Softmax", "LogSoftmax", "Sigmoid")
+PREPROCESSING = (
+    *(*RESHAPES, "Add", "Sub", "Mul", "Div", "Transpose", "Clip", "Concat", "Gather", "Slice"),
+    *("ArrayFeatureExtractor", "Imputer", "LabelEncoder", "OneHotEncoder", "Scaler"),
+)
+FINALS = ("Softmax", "LogSoftmax", "Sigmoid", "ArgMax")
 
 
 @dataclass(frozen=True)
@@ -41,21 +44,32 @@ class _Slot:
         self.tensor.CopyFrom(numpy_helper.from_array(new.astype(old.dtype), self.tensor.name))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Site:
+    """One product of the graph, with so many dense layers before it."""
+
     name: str
     weights: _Slot
-    bias: _Slot | None
+    depth: int
+    bias: _Slot | None = None
     relu: bool = False
 
-    def read(self) -> DenseLayer:
+    def read(self) -> Floats:
         weights = self.weights.read()
         bias = self.bias.read().ravel() if self.bias else np.zeros(len(weights))
-        return DenseLayer(self.name, np.column_stack([weights, bias]), bool(self.bias), self.relu)
+        return np.column_stack([weights, bias])
+
+    def write(self, matrix: Floats) -> None:
+        self.weights.write(matrix[:, :-1])
+        if self.bias:
+            self.bias.write(matrix[:, -1])
 
 
 class DenseGraph:
-    """A model file whose graph is a chain of dense layers and ReLUs."""
+    """A model file whose graph is a chain of dense layers and ReLUs.
+
+    The last layer may be several heads side by side, which count as one.
+    """
 
     def __init__(self, path: Model, network: Network) -> None:
         file = ModelFile(path)
@@ -70,48 +84,64 @@ class DenseGraph:
         self._aliases = {
             node.output[0]: node for node in graph.node if node.op_type in ("Identity", "Transpose")
         }
-        self._sites: list[_Site] = []
-        live = {each.name for each in graph.input} - self._tensors.keys()
-        start = self._walk(live)
+        start, self._sites = self._walk()
         self.original = DenseModel(self._prefix(start), self._layers())
         self._check_against(dense_part(network))
 
     def saved(self, model: DenseModel) -> tuple[ModelBytes, DenseModel]:
         """The graph with the model's weights, and those weights as rounded to its type."""
-        for site, layer in zip(self._sites, model.layers, strict=True):
-            site.weights.write(layer.matrix[:, :-1])
-            if site.bias:
-                site.bias.write(layer.matrix[:, -1])
+        for sites, matrix in zip(self._sites, model.matrices, strict=True):
+            for site in sites:
+                own, matrix = np.split(matrix, [len(site.read())])
+                site.write(own)
         return ModelBytes(self._model.SerializeToString()), replace(model, layers=self._layers())
 
     def _layers(self) -> tuple[DenseLayer, ...]:
-        return tuple(site.read() for site in self._sites)
+        return tuple(
+            DenseLayer(
+                ", ".join(site.name for site in sites),
+                np.vstack([site.read() for site in sites]),
+                all(site.bias for site in sites),
+                all(site.relu for site in sites),
+            )
+            for sites in self._sites
+        )
 
-    def _walk(self, live: set[str]) -> str:
-        """Collect the layers, and return the name of the tensor that enters the first."""
-        start, nodes = "", list(self._model.graph.node)
-        for position, node in enumerate(nodes):
-            entering = [name for name in node.input if name in live]
-            if not entering or node.op_type in ("Shape", "ArgMax"):
+    def _walk(self) -> tuple[str, list[list[_Site]]]:
+        """The tensor that enters the first layer, and each layer's products."""
+        graph, start, layers = self._model.graph, "", list[list[_Site]]()
+        inputs = {each.name for each in graph.input} - self._tensors.keys()
+        # By tensor: the last product before it, and any node before it that ends a head.
+        latest: dict[str, _Site | None] = dict.fromkeys(inputs)
+        finals: dict[str, Any] = {}
+        for node in graph.node:
+            entering = [name for name in node.input if name in latest]
+            if not entering or node.op_type == "Shape":
                 continue
-            if node.op_type in FINALS and all(x.op_type not in PRODUCTS for x in nodes[position:]):
-                break
-            if len(entering) > 1:
+            site, final = latest[entering[0]], finals.get(entering[0])
+            if final and node.op_type in PRODUCTS:
+                raise self._refusal(final, "it is not a dense layer or a ReLU")
+            if final or node.op_type in FINALS:
+                finals |= dict.fromkeys(node.output, final or node)
+            elif node.op_type in PREPROCESSING and not any(latest[name] for name in entering):
+                pass
+            elif len(entering) > 1:
                 raise self._refusal(node, "it joins two branches")
-            if node.op_type in PRODUCTS:
-                start = start or entering[0]
-                self._sites.append(self._product(node, entering[0]))
-            elif not self._sites:
-                if node.op_type not in PREPROCESSING:
-                    raise self._refusal(node, "it is not a dense layer or a ReLU")
+            elif node.op_type in PRODUCTS:
+                site = self._product(node, entering[0], site.depth + 1 if site else 0)
+                start, layers = start or entering[0], layers + [[]] * (site.depth == len(layers))
+                layers[site.depth].append(site)
+                if any(len(sites) > 1 for sites in layers[:-1]):
+                    raise self._refusal(node, "the graph has branched before its last layer")
             elif node.op_type not in RESHAPES:
-                self._sites[-1] = self._extended(self._sites[-1], node, entering[0])
-            live.update(node.output)
+                self._extend(site, node, entering[0])
+            latest |= dict.fromkeys(node.output, site)
         if not start:
             raise InputError(f"{self._path} has no dense layer to change. Check the model.")
-        return start
+        order = [*(latest.get(each.name) for each in graph.output), *layers[-1]]
+        return start, [*layers[:-1], sorted(layers[-1], key=order.index)]
 
-    def _product(self, node: Any, entering: str) -> _Site:
+    def _product(self, node: Any, entering: str, depth: int) -> _Site:
         options = {each.name: helper.get_attribute_value(each) for each in node.attribute}
         on_right = node.input[0] == entering
         flipped = bool(options.get("transB" if on_right else "transA", 0))
@@ -119,23 +149,24 @@ class DenseGraph:
         weights = self._slot(node, name, scale, on_right != flipped)
         if len(weights.tensor.dims) != 2 or not weights.scale:
             raise self._refusal(node, "its weights are not a matrix")
-        site = _Site(node.name or node.output[0], weights, None)
+        site = _Site(node.name or node.output[0], weights, depth)
         if len(node.input) > 2 and node.input[2] and options.get("beta", 1.0):
-            return self._with_bias(site, node, node.input[2], options.get("beta", 1.0))
+            self._add_bias(site, node, node.input[2], options.get("beta", 1.0))
         return site
 
-    def _extended(self, site: _Site, node: Any, entering: str) -> _Site:
-        if node.op_type == "Relu":
-            return replace(site, relu=True)
-        if node.op_type == "Add" and not site.relu and not site.bias:
-            return self._with_bias(site, node, node.input[int(node.input[0] == entering)], 1.0)
-        raise self._refusal(node, "it is not a dense layer or a ReLU")
+    def _extend(self, site: _Site | None, node: Any, entering: str) -> None:
+        if site and node.op_type == "Relu":
+            site.relu = True
+        elif site and node.op_type == "Add" and not site.relu and not site.bias:
+            self._add_bias(site, node, node.input[int(node.input[0] == entering)], 1.0)
+        else:
+            raise self._refusal(node, "it is not a dense layer or a ReLU")
 
-    def _with_bias(self, site: _Site, node: Any, name: str, scale: float) -> _Site:
+    def _add_bias(self, site: _Site, node: Any, name: str, scale: float) -> None:
         bias = self._slot(node, name, scale, False)
         if bias.read().size != len(site.weights.read()):
             raise self._refusal(node, "its bias is not one number for each neuron")
-        return replace(site, bias=bias)
+        site.bias = bias
 
     def _slot(self, node: Any, name: str, scale: float, transposed: bool) -> _Slot:
         """The stored tensor behind a name, which exporters may pass through a Transpose."""

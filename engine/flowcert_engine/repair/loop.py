@@ -10,7 +10,7 @@ from flowcert_engine.arrays import Floats
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.load import load_network
-from flowcert_engine.repair.demands import Conflict
+from flowcert_engine.repair.constraints import Conflict
 from flowcert_engine.repair.fitting import Fitter
 from flowcert_engine.repair.graph import DenseGraph
 from flowcert_engine.repair.outputs import dense_part
@@ -32,7 +32,7 @@ GROWTH, GROWTH_AFTER_PROOF, GROWTH_AFTER_TIMEOUT = 1.03, 1.5, 3.0
 
 
 @dataclass(eq=False)
-class Loop:
+class RepairLoop:
     """Every search and proof reads `candidate`, the bytes that would be saved."""
 
     graph: DenseGraph
@@ -99,17 +99,17 @@ class Loop:
                 return None
             near = attacked_points(network, requirement, 2 * requirement.margin, self.rng)
             if result.verdict is Verdict.UNKNOWN and not (result.guaranteed and len(near)):
-                return RepairVerdict.UNKNOWN, f"{requirement.path.name}: {result.reason}"
+                return RepairVerdict.UNKNOWN, f"{requirement.name}: {result.reason}"
             self._add(network, requirement, near, GROWTH_AFTER_TIMEOUT)
             self._proof_share = min(2 * self._proof_share, LARGEST_PROOF_SHARE)
             return None
-        names = ", ".join(each.path.name for each in self.requirements)
+        names = ", ".join(each.name for each in self.requirements)
         state = "repaired model, as saved" if self.rounds else "model, which needed no change"
         return RepairVerdict.HOLDS, f"Proved of the {state}: {names}."
 
     def _decide(self, verifier: Verifier, requirement: Requirement) -> Result:
         def report(share: float) -> None:
-            self._report(f"certifying {requirement.path.name}, {share:.0%} decided")
+            self._report(f"certifying {requirement.name}, {share:.0%} decided")
 
         report(0)
         left = self.deadline - time.monotonic()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from flowcert_engine.network.graph import Network
-from flowcert_engine.network.heads import sigmoid_neurons
+from flowcert_engine.network.heads import on_scores, sigmoid_neurons
 from flowcert_engine.network.simplify import simplify
 from flowcert_engine.properties.property import Property, Row
 from flowcert_engine.properties.scores import linear_cases
@@ -14,7 +14,7 @@ from flowcert_engine.properties.scores import linear_cases
 def dense_part(network: Network) -> Network:
     """A binary classifier's two probabilities come from one score."""
     if not (neurons := _behind_outputs(network)):
-        return network
+        return on_scores(network)
     (last, _), _ = neurons[0]
     return replace(network, layers=simplify(network.layers, last), heads=())
 

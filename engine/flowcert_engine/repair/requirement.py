@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from flowcert_engine.repair.dense import DenseModel
 from flowcert_engine.repair.outputs import on_dense_part
 
 # Margins, as a share of how far the outputs typically are from an unsafe case.
-FIRST_MARGINS, LARGEST_MARGIN = (0.01, 0.08), 10
+FIRST_MARGINS, SMALL_MARGIN, LARGEST_MARGIN = (0.01, 0.08), 0.12, 10.0
 # A certifier loses more on a larger model, so the first margin grows with its neurons.
 MARGIN_A_NEURON = 1 / 3_000
 
@@ -65,19 +64,19 @@ class Requirement:
 
     def __init__(
         self,
-        path: Path,
+        name: str,
         stated: Property,
         network: Network,
         model: DenseModel,
         rng: np.random.Generator,
     ) -> None:
         property, self.is_stronger = on_dense_part(stated, network)
-        self.path, self.stated, self.property = path, stated, property
+        self.name, self.stated, self.property = name, stated, property
         self.latest: Floats = np.empty((0, property.input_size))
         self.cases = [
             _case(property, region, rows) for region in property.regions for rows in region.cases
         ]
-        self._slack = self._typical_slack(model, rng)
+        self._slack, self._largest = self._typical_slack(model, rng), LARGEST_MARGIN
         neurons = sum(map(len, model.matrices))
         self.margin = float(np.clip(MARGIN_A_NEURON * neurons, *FIRST_MARGINS)) * self._slack
 
@@ -86,7 +85,12 @@ class Requirement:
         return len(self.latest) > 0
 
     def raise_margin(self, factor: float) -> None:
-        self.margin = min(factor * self.margin, LARGEST_MARGIN * self._slack)
+        self.margin = min(factor * self.margin, self._largest * self._slack)
+
+    def keep_margin_small(self) -> None:
+        """Once drift is what limits a repair, a longer proof costs less than a wider margin."""
+        self._largest = SMALL_MARGIN
+        self.margin = min(self.margin, SMALL_MARGIN * self._slack)
 
     def distance(self, x: Floats, y: Floats) -> Floats:
         """How far each point's outputs are from being unsafe: infinite outside the regions."""

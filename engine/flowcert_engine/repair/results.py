@@ -28,7 +28,7 @@ class Agreement:
     """The new model against the old, on inputs that the repair did not use.
 
     `same_largest` and `same_smallest` are the shares of them on which that output stays the same
-    one. They are None for a model with one output.
+    one. They are None unless one of the model's outputs holds classes.
     """
 
     inputs: int
@@ -40,8 +40,20 @@ class Agreement:
 
 
 @dataclass(frozen=True)
+class Accuracy:
+    """The share of so many labelled rows that the model classifies rightly."""
+
+    rows: int
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
 class Repair:
-    """Only `HOLDS` comes with a written `output`, its `change` and its `agreement`."""
+    """Only `HOLDS` comes with a written `output`, its `change` and its `agreement`.
+
+    With labels it has the `accuracy` on every row, and that on the rows that it did not use.
+    """
 
     verdict: RepairVerdict
     reason: str
@@ -50,3 +62,5 @@ class Repair:
     output: Path | None = None
     change: Change | None = None
     agreement: Agreement | None = None
+    accuracy: Accuracy | None = None
+    held_out_accuracy: Accuracy | None = None

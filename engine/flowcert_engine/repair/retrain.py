@@ -1,13 +1,13 @@
-"""Gradient descent on every layer: meet the demands, and keep the outputs on the anchors."""
+"""Gradient descent on every layer, to meet the constraints with little drift."""
 
 import time
 
 import numpy as np
 
-from flowcert_engine.arrays import Floats
-from flowcert_engine.repair.demands import Demands
+from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.repair.constraints import Constraints
 from flowcert_engine.repair.dense import DenseModel
-from flowcert_engine.repair.drift import Anchors
+from flowcert_engine.repair.drift import KeptInputs, probabilities
 
 STEPS, BATCH = 400, 256
 # The step of Adam, as a share of the size of a layer's weights, at an effort of 1.
@@ -17,24 +17,25 @@ LEAK = 0.2
 
 def retrain(
     model: DenseModel,
-    demands: Demands,
-    anchors: Anchors,
+    constraints: Constraints,
+    kept: KeptInputs,
     effort: float,
+    weight: float,
     rng: np.random.Generator,
     deadline: float,
 ) -> DenseModel:
-    """The loss is a hinge on each demand plus the outputs' absolute change on the anchors.
+    """The loss is a hinge on each constraint plus the drift on the kept inputs.
 
-    `effort` scales both the step and the weight of the demands.
+    `effort` scales the step, and `weight` the hinge.
     """
     matrices = model.matrices
     sizes = [float(np.sqrt(np.mean(matrix**2))) or 1.0 for matrix in matrices]
     means, squares = ([np.zeros_like(matrix) for matrix in matrices] for _ in range(2))
-    chances = anchors.importance
+    chances = kept.importance
     for step, batch in enumerate(rng.choice(len(chances), (STEPS, BATCH), p=chances), 1):
         if time.monotonic() > deadline:
             break
-        gradients = _gradients(model, demands, anchors.x[batch], anchors.y[batch], effort)
+        gradients = _gradients(model, constraints, kept, batch, weight)
         rate = min(RATE * effort, 0.05) * (1 - step / STEPS)
         matrices = [matrix.copy() for matrix in matrices]
         for number, gradient in enumerate(gradients):
@@ -47,14 +48,19 @@ def retrain(
 
 
 def _gradients(
-    model: DenseModel, demands: Demands, x: Floats, y: Floats, effort: float
+    model: DenseModel, constraints: Constraints, kept: KeptInputs, batch: Indices, weight: float
 ) -> list[Floats]:
-    count = len(demands.x)
-    features, product = model.trace(np.vstack([demands.x, x]))
-    normals = demands.on_product(model, product)
-    unmet = (normals * product[demands.points]).sum(axis=1) < demands.limits + demands.margins
+    count, x, y = len(constraints.x), kept.x[batch], kept.y[batch]
+    features, product = model.trace(np.vstack([constraints.x, x]))
+    normals = constraints.on_product(model, product)
+    unmet = (normals * product[constraints.points]).sum(
+        axis=1
+    ) < constraints.limits + constraints.margins
     slopes = np.zeros_like(product)
-    np.subtract.at(slopes, demands.points[unmet], normals[unmet] * effort / max(1, unmet.sum()))
-    kept = np.maximum(product[count:], 0) if model.layers[-1].relu else product[count:]
-    slopes[count:] = np.tanh((kept - y) / demands.margins.max()) / len(x)
+    np.subtract.at(slopes, constraints.points[unmet], normals[unmet] * weight / max(1, unmet.sum()))
+    now = np.maximum(product[count:], 0) if model.layers[-1].relu else product[count:]
+    if kept.are_logits:  # Of the cross-entropy with the original's probabilities.
+        slopes[count:] = (probabilities(now) - probabilities(y)) / len(x)
+    else:  # Of the absolute change, smoothed.
+        slopes[count:] = np.tanh((now - y) / constraints.margins.max()) / len(x)
     return model.gradients(features, slopes, np.where(np.arange(len(product)) < count, LEAK, 0.0))

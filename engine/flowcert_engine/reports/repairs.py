@@ -38,8 +38,14 @@ def _paragraphs(repair: Repair) -> list[str]:
         f"and by at most {agreement.largest_difference:.3g}",
     ]
     shares = {"largest": agreement.same_largest, "smallest": agreement.same_smallest}
-    return lines + [
+    accuracies = {"rows": repair.accuracy, "unused rows": repair.held_out_accuracy}
+    lines += [
         f"  the {which} output is the same one on {share:.2%}"
         for which, share in shares.items()
         if share is not None
+    ]
+    return lines + [
+        f"Accuracy on the {each.rows:,} {rows}: {each.before:.1%} before, {each.after:.1%} after."
+        for rows, each in accuracies.items()
+        if each is not None
     ]

@@ -191,6 +191,42 @@ def test_without_data_each_input_keeps_its_own_range(tmp_path):
     assert 0.1 < agreement.largest_difference < 0.2
 
 
+@pytest.fixture
+def flowers(tmp_path):
+    """It sees "tall" by the height, but also takes a wide flower for a short one."""
+    nodes = [node("Gemm", "x w b", "h", transB=1), node("Relu", "h", "r")]
+    nodes += [node("Gemm", "r v c", "z", transB=1), node("Sigmoid", "z", "y")]
+    weights = {"w": [[1, -0.8], [-1, 0.8], [0.1, 0.1]], "b": [0, 0, 0], "v": [[4, -4, 0.1]], "c": [-4]}
+    rows = np.random.default_rng(0).uniform([0, 0], [2, 0.3], (200, 2)).round(2)
+    rows[0] = 0, 3
+    labels = rows[:, 0] - 0.8 * rows[:, 1] > 1
+    header = "height,width,label"
+    np.savetxt(tmp_path / "t.csv", np.c_[rows, labels], "%g", ",", header=header, comments="")
+    return write_onnx(tmp_path / "m.onnx", nodes, [1, 2], weights), tmp_path / "t.csv", rows, labels
+
+
+def test_a_typed_property_is_repaired_without_giving_up_on_the_data(flowers, tmp_path):
+    model, table, rows, labels = flowers
+    output, asked = tmp_path / "new.onnx", {"where": ["height >= 1.8"], "post": ["class = 1"]}
+    result = repair(model, None, output, domain=table, **asked)
+    old, new = (np.mean((Replay(x).run(rows).ravel() > 0.5) == labels) for x in (model, output))
+    assert (result.accuracy.before, result.accuracy.after) == (old, new)
+    assert new > 0.9 and result.held_out_accuracy.rows == result.agreement.inputs
+    assert Replay(model).run(np.array([[1.8, 3]])) < 0.5 < Replay(output).run(np.array([[1.8, 3]]))
+
+
+def test_heads_side_by_side_are_repaired_in_the_order_of_the_outputs(tmp_path):
+    nodes = [node("MatMul", "x w", "h"), node("Relu", "h", "r"), node("MatMul", "r u", "value")]
+    nodes += [node("MatMul", "r v", "z"), node("Softmax", "z", "y")]
+    weights = {"w": [[1, 2]], "u": [[3], [1]], "v": [[1, 0], [0, 1]]}
+    graph = onnx.load(model := write_onnx(tmp_path / "m.onnx", nodes, [1, 1], weights))
+    graph.graph.output.append(onnx.helper.make_tensor_value_info("value", 1, [1, 1]))
+    onnx.save(graph, model)
+    repair(model, None, tmp_path / "new.onnx", where=["0.5 <= X_0 <= 1"], post=["class = 0"])
+    old, new = (Replay(each).run(GRID[100:]) for each in (model, tmp_path / "new.onnx"))
+    assert (old[:, 0] < old[:, 1]).all() and (new[:, 0] > new[:, 1]).all()
+
+
 def test_a_repair_that_is_killed_has_left_no_file(ramp, below, tmp_path, monkeypatch):
     (scratch := tmp_path / "temporary").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(scratch))

@@ -87,7 +87,7 @@ def conditions_of(problem: Problem, exact: bool) -> tuple[PathConditions, Condit
     """
     network, x = problem.network, problem.exact_input() if exact else problem.required_input()
     if problem.box is not None:
-        found = path_conditions(network, x, problem.demands, problem.box, exact)
+        found = path_conditions(network, x, problem.member_condition, problem.box, exact)
         return found, found.guards, None
     reach = 2**16 if products(network) <= CHEAP_PRODUCTS else 2**4
     limit = reach * 2.0 ** math.ceil(math.log2(max(1, np.abs(x).max())))

@@ -83,10 +83,10 @@ class _Proposer:
     def __init__(self, problem: Problem, data: Floats, wanted: Floats, deadline: float) -> None:
         self._problem, self._wanted, self._deadline = problem, wanted, deadline
         self._box, self._rng = problem.required_box("--cover"), np.random.default_rng(0)
-        rows = problem.demands.rows
+        rows = problem.member_condition.rows
         self._network = with_outputs(rewrite(problem.network, {"Affine", "Relu"}), rows)
         self._limits = floats_below(row.bound for row in rows)
-        self._clauses = np.cumsum([0, *map(len, problem.demands.clauses)])
+        self._clauses = np.cumsum([0, *map(len, problem.member_condition.clauses)])
         neurons = sum(self._network.layers[k].size for k in relu_layers(self._network))
         self._count = min(SAMPLES, SAMPLED_VALUES // (neurons + data.shape[1]))
         can_fit = bool(rows) and neurons <= MOST_FITTED_NEURONS and data.size > 0
@@ -164,7 +164,7 @@ class _Proposer:
 
     def _own_path(self, x: Floats) -> Polytope | None:
         """None for an input that is within rounding of the postcondition's edge, or its path's."""
-        found = path_conditions(self._problem.network, x, self._problem.demands, self._box)
+        found = path_conditions(self._problem.network, x, self._problem.member_condition, self._box)
         part = next(parts_of(found.guards.cutting(), found.clauses, x, self._deadline), None)
         rules = (in_decimals(part.conditions.inner), part.conditions.inner) if part else ()
         return next((rule for rule in rules if rule.contains(x[None])[0]), None)

@@ -1,12 +1,11 @@
 """From "this input must not be unsafe" to linear inequalities on its outputs.
 
-A case is avoided when any one of its rows is false. Choosing that row makes the demand linear.
+A case is avoided when any one of its rows is false. Choosing that row makes the constraint linear.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 
@@ -22,17 +21,17 @@ INPUTS_SHOWN = 8
 class Conflict(Exception):
     """No outputs at all are safe at this input."""
 
-    def __init__(self, x: Floats, paths: Sequence[Path]) -> None:
+    def __init__(self, x: Floats, names: Sequence[str]) -> None:
         values = [f"{value:.6g}" for value in x[:INPUTS_SHOWN]] + ["..."] * (len(x) > INPUTS_SHOWN)
         super().__init__(
-            f"No model can meet {' and '.join(path.name for path in paths)}: at the input "
+            f"No model can meet {' and '.join(names)}: at the input "
             f"({', '.join(values)}) every output is unsafe. Check the asserts."
         )
 
 
 @dataclass(frozen=True, eq=False)
-class Demands:
-    """Demand k: at input `x[points[k]]`, normals[k] @ y >= limits[k] + margins[k]."""
+class Constraints:
+    """Constraint k: at input `x[points[k]]`, normals[k] @ y >= limits[k] + margins[k]."""
 
     x: Floats
     points: Indices
@@ -49,7 +48,7 @@ class Demands:
         return np.where((self.normals > 0) | (product[self.points] > 0), self.normals, 0)
 
 
-def demands_at(requirements: Sequence[Requirement], x: Floats, guide: Floats) -> Demands:
+def constraints_at(requirements: Sequence[Requirement], x: Floats, guide: Floats) -> Constraints:
     """For each case that a point reaches, the row that the outputs `guide` break by most."""
     parts = [(np.empty(0, np.intp), guide[:0], np.empty(0), np.empty(0))]
     for requirement, case, at in cases_at(requirements, x):
@@ -58,7 +57,7 @@ def demands_at(requirements: Sequence[Requirement], x: Floats, guide: Floats) ->
             limits = case.limits(x[at])[np.arange(len(at)), rows]
             parts.append((at, case.outputs[rows], limits, np.full(len(at), requirement.margin)))
     points, normals, limits, margins = map(np.concatenate, zip(*parts, strict=True))
-    return Demands(x, points, normals, limits, margins)
+    return Constraints(x, points, normals, limits, margins)
 
 
 def check_outputs_matter(requirements: Sequence[Requirement], x: Floats) -> None:
@@ -95,7 +94,7 @@ def _nearest_safe(reached: list[tuple[Requirement, Case]], x: Floats, y: Floats)
     except Undecided:
         return y
     if found is None:
-        raise Conflict(x, list(dict.fromkeys(each.path for each, _ in reached)))
+        raise Conflict(x, list(dict.fromkeys(each.name for each, _ in reached)))
     return found.astype(float)
 
 
