@@ -2,7 +2,9 @@
 
     python -m benchmarks.preconditions [oval] [path] [minimal] [acas] [safe] [mixed] [widen]
 
-With no name it runs them all. `--images N` and `--seconds S` shorten a run. Times leave out
+`rules` reads the tables in FLOWCERT_REFERENCE, and runs only if it is named.
+
+With no name it runs the others. `--images N` and `--seconds S` shorten a run. Times leave out
 reading the model and the property.
 """
 
@@ -19,16 +21,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+import flowcert
 from flowcert_engine.arrays import Floats
 from flowcert_engine.certifier import load_certifier
+from flowcert_engine.data.tables import read_table
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.load import load_network
+from flowcert_engine.network.replay import Replay
 from flowcert_engine.preconditions.covering.cover import cover
 from flowcert_engine.preconditions.covering.verifier import BoxVerifier
 from flowcert_engine.preconditions.covering.widen import widen
 from flowcert_engine.preconditions.paths.derive import conditions_of, derive
 from flowcert_engine.preconditions.problem import Problem
 from flowcert_engine.preconditions.reading import load_problem
+from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.vnnlib import load_property
 
@@ -193,6 +199,38 @@ def widened(settings: Settings) -> Iterator[Figure]:
     yield Figure("  proved on the whole box", f"{np.count_nonzero(shares)} of {len(shares)}")
 
 
+def rules(settings: Settings) -> Iterator[Figure]:
+    """Members are sampled on walks from the admitted rows, and every other step ends at a face."""
+    folder, rng = Path(os.environ["FLOWCERT_REFERENCE"], "cases/tables"), np.random.default_rng(0)
+    for name, post in (("diabetes", "Y_0 < 200"), ("cancer", "class = benign")):
+        model, train, test = (folder / f"{name}{x}" for x in (".onnx", "_train.csv", "_test.csv"))
+        result = flowcert.cover(model, post=post, data=train, holdout=test)
+        assert isinstance(result, flowcert.Rules) and result.holdout
+        held, guard, wrong = result.holdout, result.precondition, 0
+        rows = read_table(train, guard.schema, labelled=False).inputs
+        for rule in guard.regions:
+            assert isinstance(rule, Polytope)
+            x = walk(rule, rng.choice(rows[rule.contains(rows)], 200), rng)
+            pairs = zip(x, Replay(model).run(x).tolist(), strict=True)
+            wrong += sum(not guard.postcondition.is_met(*pair) for pair in pairs)
+        seconds = result.seconds
+        yield Figure(
+            f"{len(guard.regions)} rules for {name}", f"{seconds:.1f} s", "< 60 s", seconds < 60
+        )
+        yield Figure("  test rows admitted", f"{held.share:.1%}", ">= 70%", held.share >= 0.7)
+        yield Figure("  by five rules", f"{sum(held.added[:5]) / held.meeting:.1%}")
+        yield Figure("  sampled members that break it", str(wrong), "0", wrong == 0)
+
+
+def walk(rule: Polytope, x: Floats, rng: np.random.Generator) -> Floats:
+    (rows, bounds), points = rule.floats, []
+    for _ in range(25):
+        move = rng.uniform(rule.lower, rule.upper, x.shape) - x
+        speed = (move @ rows.T / (bounds - x @ rows.T)).max(axis=1, initial=1, keepdims=True)
+        points += [x + (1 - 1e-6) * move / speed, x := x + move / speed / 2]
+    return np.vstack(points)
+
+
 def main() -> None:
     jobs = {
         "oval": oval,
@@ -202,6 +240,7 @@ def main() -> None:
         "safe": safe,
         "mixed": mixed,
         "widen": widened,
+        "rules": rules,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="|".join(jobs))
@@ -212,7 +251,7 @@ def main() -> None:
         parser.error("set FLOWCERT_BENCHMARKS, and choose among the names above")
     settings = Settings(Path(os.environ["FLOWCERT_BENCHMARKS"]), options.images, options.seconds)
     missed = False
-    for name in sorted(options.names or jobs, key=list(jobs).index):
+    for name in sorted(options.names or list(jobs)[:-1], key=list(jobs).index):
         for figure in jobs[name](settings):
             verdict = "" if figure.met is None else "met" if figure.met else "MISSED"
             print(

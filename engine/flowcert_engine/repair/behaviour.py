@@ -65,11 +65,10 @@ def sample(boxes: Sequence[Box], count: int, rng: np.random.Generator) -> Floats
 def agreement(networks: Sequence[Network], head: Head | None, inputs: Inputs) -> Agreement:
     """Of the original and the repaired network. `head` holds the classes, if one does."""
     old, new = (evaluate(network, inputs.held_out) for network in networks)
-    largest, smallest = (
-        head
-        and float(np.mean(pick(class_scores(head, old), 1) == pick(class_scores(head, new), 1)))
-        for pick in (np.argmax, np.argmin)
-    )
+    largest = smallest = None
+    if head is not None:
+        a, b = class_scores(head, old), class_scores(head, new)
+        largest, smallest = (float(np.mean(f(a, 1) == f(b, 1))) for f in (np.argmax, np.argmin))
     moved = np.abs(new - old)
     return Agreement(
         len(old), inputs.drawn_from, largest, smallest, float(moved.mean()), float(moved.max())

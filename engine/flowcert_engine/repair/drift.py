@@ -33,13 +33,15 @@ class KeptInputs:
 
     def drift(self, y: Floats) -> float:
         """How much other outputs differ, from 0 to about 1: in probability, in the share of
-        decisions that change, or for one plain output in its standard deviations."""
+        decisions that change, or for one plain output in twice its standard deviation."""
         if self.are_logits:
             moves = np.abs(probabilities(y) - probabilities(self.y)).max(axis=1, keepdims=True)
         elif self.gaps:
-            moves = np.column_stack([y.argmin(1), y.argmax(1)]) != np.transpose([e for e, _ in self.gaps])
+            moves = np.column_stack([y.argmin(1), y.argmax(1)]) != np.transpose(
+                [e for e, _ in self.gaps]
+            )
         else:
-            moves = np.abs(y - self.y) / (self.y.std() or 1)
+            moves = np.abs(y - self.y) / (2 * self.y.std() or 1)
         return float(np.average(moves, axis=0, weights=self.relevance).min())
 
     @cached_property

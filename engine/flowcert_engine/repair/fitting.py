@@ -1,6 +1,5 @@
 """Fitting the weights to the inputs found so far, with as small a change as will do."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,12 +16,13 @@ from flowcert_engine.repair.dense import DenseModel
 from flowcert_engine.repair.drift import KeptInputs
 from flowcert_engine.repair.last_layer import LastLayer
 from flowcert_engine.repair.requirement import Requirement
-from flowcert_engine.repair.retrain import retrain
+from flowcert_engine.repair.retrain import Training, retrain
 
 MOST_EFFORT = 2.0**10
 # Past this drift every layer is retrained, and the result is taken if it has this share of it.
 TOLERATED_DRIFT, ENOUGH_GAIN = 0.03, 0.9
-DRIFT_EFFORT, DRIFT_WEIGHT = 16, 0.2
+# Weight decay shrinks what no input needs, which keeps the proof short.
+FOR_LESS_DRIFT = Training(step=16, hinge=0.2, decay=0.05)
 # A kept input at which the original is unsafe has to change, so it counts for little.
 UNSAFE_RELEVANCE = 1e-3
 
@@ -64,10 +64,11 @@ class Fitter:
         if (drift := self._drift(fitted)) <= self._tolerance:
             return fitted
         base = self._last_layer.base
-        base = retrain(base, constraints, self._kept, DRIFT_EFFORT, DRIFT_WEIGHT, self._rng, deadline)
+        base = retrain(
+            base, constraints, self._kept, FOR_LESS_DRIFT, self._rng, deadline
+        )
         last_layer = LastLayer(base, self._kept)
         other = last_layer.solve(constraints, deadline)
-        if os.environ.get("V"): print(len(constraints.x), round(drift,3), round(self._drift(base),3), other and round(self._drift(other),3))
         if other is None or self._drift(other) > ENOUGH_GAIN * drift:
             self._tolerance = drift / ENOUGH_GAIN
             return fitted
@@ -91,7 +92,9 @@ class Fitter:
 
     def _retrained(self, constraints: Constraints, deadline: float) -> DenseModel:
         base = self._last_layer.base
-        base = retrain(base, constraints, self._kept, self._effort, self._effort, self._rng, deadline)
+        base = retrain(
+            base, constraints, self._kept, Training(self._effort, self._effort), self._rng, deadline
+        )
         self._effort = min(2 * self._effort, MOST_EFFORT)
         self._last_layer = LastLayer(base, self._kept)
         return self._last_layer.solve(constraints, deadline) or base

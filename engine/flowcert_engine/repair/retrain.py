@@ -1,6 +1,7 @@
 """Gradient descent on every layer, to meet the constraints with little drift."""
 
 import time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,24 +11,28 @@ from flowcert_engine.repair.dense import DenseModel
 from flowcert_engine.repair.drift import KeptInputs, probabilities
 
 STEPS, BATCH = 400, 256
-# The step of Adam, as a share of the size of a layer's weights, at an effort of 1.
+# The step of Adam, as a share of the size of a layer's weights.
 RATE = 5e-4
 LEAK = 0.2
+
+
+class Training(NamedTuple):
+    """Factors of Adam's step, of the hinge on the constraints, and of AdamW's weight decay."""
+
+    step: float
+    hinge: float
+    decay: float = 0
 
 
 def retrain(
     model: DenseModel,
     constraints: Constraints,
     kept: KeptInputs,
-    effort: float,
-    weight: float,
+    training: Training,
     rng: np.random.Generator,
     deadline: float,
 ) -> DenseModel:
-    """The loss is a hinge on each constraint plus the drift on the kept inputs.
-
-    `effort` scales the step, and `weight` the hinge.
-    """
+    """The loss is a hinge on each constraint plus the drift on the kept inputs."""
     matrices = model.matrices
     sizes = [float(np.sqrt(np.mean(matrix**2))) or 1.0 for matrix in matrices]
     means, squares = ([np.zeros_like(matrix) for matrix in matrices] for _ in range(2))
@@ -35,9 +40,9 @@ def retrain(
     for step, batch in enumerate(rng.choice(len(chances), (STEPS, BATCH), p=chances), 1):
         if time.monotonic() > deadline:
             break
-        gradients = _gradients(model, constraints, kept, batch, weight)
-        rate = min(RATE * effort, 0.05) * (1 - step / STEPS)
-        matrices = [matrix.copy() for matrix in matrices]
+        gradients = _gradients(model, constraints, kept, batch, training.hinge)
+        rate = min(RATE * training.step, 0.05) * (1 - step / STEPS)
+        matrices = [matrix * (1 - rate * training.decay) for matrix in matrices]
         for number, gradient in enumerate(gradients):
             means[number] += 0.1 * (gradient - means[number])
             squares[number] += 0.01 * (gradient**2 - squares[number])

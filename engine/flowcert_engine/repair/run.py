@@ -104,7 +104,7 @@ def repair(
         output=output,
         change=behaviour.change(graph.original, loop.model),
         agreement=behaviour.agreement(pair, head, inputs),
-        accuracy=table and behaviour.accuracy(pair, head, table.inputs, table.labels),
+        accuracy=behaviour.accuracy(pair, head, table.inputs, table.labels) if table else None,
         held_out_accuracy=behaviour.accuracy(pair, head, inputs.held_out, inputs.labels),
     )
 

@@ -196,7 +196,12 @@ def flowers(tmp_path):
     """It sees "tall" by the height, but also takes a wide flower for a short one."""
     nodes = [node("Gemm", "x w b", "h", transB=1), node("Relu", "h", "r")]
     nodes += [node("Gemm", "r v c", "z", transB=1), node("Sigmoid", "z", "y")]
-    weights = {"w": [[1, -0.8], [-1, 0.8], [0.1, 0.1]], "b": [0, 0, 0], "v": [[4, -4, 0.1]], "c": [-4]}
+    weights = {
+        "w": [[1, -0.8], [-1, 0.8], [0.1, 0.1]],
+        "b": np.zeros(3),
+        "v": [[4, -4, 0.1]],
+        "c": [-4.0],
+    }
     rows = np.random.default_rng(0).uniform([0, 0], [2, 0.3], (200, 2)).round(2)
     rows[0] = 0, 3
     labels = rows[:, 0] - 0.8 * rows[:, 1] > 1
@@ -218,7 +223,7 @@ def test_a_typed_property_is_repaired_without_giving_up_on_the_data(flowers, tmp
 def test_heads_side_by_side_are_repaired_in_the_order_of_the_outputs(tmp_path):
     nodes = [node("MatMul", "x w", "h"), node("Relu", "h", "r"), node("MatMul", "r u", "value")]
     nodes += [node("MatMul", "r v", "z"), node("Softmax", "z", "y")]
-    weights = {"w": [[1, 2]], "u": [[3], [1]], "v": [[1, 0], [0, 1]]}
+    weights = {"w": [[1.0, 2]], "u": [[3.0], [1]], "v": np.eye(2)}
     graph = onnx.load(model := write_onnx(tmp_path / "m.onnx", nodes, [1, 1], weights))
     graph.graph.output.append(onnx.helper.make_tensor_value_info("value", 1, [1, 1]))
     onnx.save(graph, model)
