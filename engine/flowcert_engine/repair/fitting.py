@@ -64,9 +64,7 @@ class Fitter:
         if (drift := self._drift(fitted)) <= self._tolerance:
             return fitted
         base = self._last_layer.base
-        base = retrain(
-            base, constraints, self._kept, FOR_LESS_DRIFT, self._rng, deadline
-        )
+        base = retrain(base, constraints, self._kept, FOR_LESS_DRIFT, self._rng, deadline)
         last_layer = LastLayer(base, self._kept)
         other = last_layer.solve(constraints, deadline)
         if other is None or self._drift(other) > ENOUGH_GAIN * drift:
