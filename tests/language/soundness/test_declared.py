@@ -104,7 +104,7 @@ def test_a_profile_agrees_with_numerical_derivatives(name):
         for x, (low, high) in values.items():
             assert low <= function(mp.mpf(x.numerator) / x.denominator) + mp.mpf(1e-25)
             assert high >= function(mp.mpf(x.numerator) / x.denominator) - mp.mpf(1e-25)
-        for x in mp.linspace(float(a), float(b), 7):
+        for x in mp.linspace(*(mp.mpf(e.numerator) / e.denominator for e in (a, b)), 7):
             _, slope, second = mp.diffs(function, x, 2)
             assert bend * second >= -1e-25
             assert (least is None or least <= slope + 1e-15) and (
