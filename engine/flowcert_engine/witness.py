@@ -22,7 +22,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from flowcert_engine.arrays import Floats
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.compiler.compiled import compile_program
-from flowcert_engine.network.evaluate import evaluate
+from flowcert_engine.network.evaluate import POOLS, evaluate
 from flowcert_engine.network.load import load_network
 from flowcert_engine.properties.property import Box, Property, Region, Row
 from flowcert_engine.properties.write import to_vnnlib
@@ -52,8 +52,6 @@ CORNER_INPUTS = 4
 MARGIN = 1e-13
 # The operators that ONNX spells otherwise.
 ONNX_NAMES = {
-    "Maxpool": "ReduceMax",
-    "Minpool": "ReduceMin",
     "Neuron_add": "Add",
     "Neuron_mult": "Mul",
     "Neuron_max": "Max",
@@ -220,7 +218,11 @@ class _Graph:
         if self._copies > 1:
             x = self._times(x, np.tile(np.eye(self._size), (self._copies, 1)) / self._copies)
         places = [[neurons.index(n) for n in _flat(each)] for each in state.operands.values()]
-        y = self._operator(operator, state.curr, [self._picked(x, each) for each in places])
+        operands = [self._picked(x, each) for each in places]
+        if operator in POOLS:
+            y = self._pool(operator, operands[0], len(places[0]))
+        else:
+            y = self._operator(operator, state.curr, operands)
         if slopes is not None:
             y = self._node("Sub", y, self._times(x, slopes[:, None]))
         inputs = helper.make_tensor_value_info(
@@ -251,12 +253,17 @@ class _Graph:
             case "Relu6" | "HardTanh":
                 ends = (0.0, 6.0) if name == "Relu6" else (-1.0, 1.0)
                 return self._node("Clip", *operands, *(self._constant(np.array(e)) for e in ends))
-            case "Avgpool":
-                image = self._node("Unsqueeze", *operands, self._constant(np.array([0], np.int64)))
-                return self._node("Flatten", self._node("GlobalAveragePool", image))
             case "HardSigmoid":
                 return self._node(name, *operands, alpha=0.5, beta=0.5)
         return self._node(ONNX_NAMES.get(name, name), *operands)
+
+    def _pool(self, name: str, x: str, size: int) -> str:
+        """Unlike a reduction, a pool of one entry is imported as a layer."""
+        if name == "Minpool":
+            return self._node("Neg", self._pool("Maxpool", self._node("Neg", x), size))
+        image = self._node("Unsqueeze", x, self._constant(np.array([0], np.int64)))
+        pool = "MaxPool" if name == "Maxpool" else "AveragePool"
+        return self._node("Flatten", self._node(pool, image, kernel_shape=[size]))
 
     def _curve(self, x: str, factors: Floats) -> str:
         """a + b x + c x^2 + d |x|. Pow has no rule, so the whole becomes one function."""

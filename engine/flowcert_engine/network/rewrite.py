@@ -55,13 +55,14 @@ def _lacks_rule(layer: Layer, rules: Collection[str]) -> bool:
 
 def _rewritten(layers: Sequence[Layer], rules: Collection[str]) -> tuple[Layer, ...]:
     builder = Builder.extending(layers[:1])
-    views = [builder.whole(0)]
+    views, changed = [builder.whole(0)], False
     try:
         for layer in layers[1:]:
             builder.name = layer.name
             view = _expressed(builder, layer, views, rules) if _lacks_rule(layer, rules) else None
             views.append(view or _copy(builder, layer, views))
-        return builder.finish(views[-1])
+            changed |= view is not None
+        return builder.finish(views[-1]) if changed else tuple(layers)
     except Unsupported as error:
         raise InputError(
             f"Cannot rewrite node '{builder.name}' for this certifier. {error}"
