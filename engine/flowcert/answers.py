@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from os import PathLike
 from pathlib import Path
 from textwrap import shorten
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from flowcert.calls import CURRENT, Call, evidence_now, page_path, refuse_losing
 from flowcert_engine.evidence import Evidence, as_comments
@@ -45,6 +45,9 @@ class Answer:
     `written` has the files that the job was asked to save.
     """
 
+    # False where the job takes a certifier, but this result does not come from running it.
+    runs_certifier: ClassVar[bool] = True
+
     written: tuple[Path, ...] = field(default=(), compare=False)
     call: Call | None = field(default_factory=CURRENT.get, compare=False)
 
@@ -78,7 +81,7 @@ class Answer:
         report = self.report(detailed=True)
         if self.call.evidence.command.startswith("flowcert."):
             report = in_words_of(keyword, report)
-        return page(self.call, self.question(), report)
+        return page(self.call, self.question(), report, self.runs_certifier)
 
     def save_report(self, path: str | PathLike[str]) -> None:
         """Write what `--report` writes."""

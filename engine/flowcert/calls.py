@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from numbers import Real
 from pathlib import Path
@@ -91,6 +91,12 @@ def page_path(path: Path) -> Path:
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is a web page. End {path} in .html.")
     return path
+
+
+def with_new_model(call: Call) -> Call:
+    """A repair's proof is about the model that it wrote."""
+    written, _ = _model("output", Path(call.arguments["output"]))
+    return replace(call, evidence=replace(call.evidence, inputs=(*call.evidence.inputs, written)))
 
 
 def evidence_now() -> dict[str, Any] | None:

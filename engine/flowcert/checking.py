@@ -24,6 +24,8 @@ class RuleCheck(verdicts.RuleResult):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Check(Answer, checking.FileCheck):
+    runs_certifier = False
+
     proving: bool = True
 
     def report(self, detailed: bool = False) -> Report:
@@ -35,6 +37,8 @@ class Check(Answer, checking.FileCheck):
 
 @dataclass(frozen=True, repr=False)
 class Checks(Answer):
+    runs_certifier = False
+
     files: tuple[Check, ...]
 
     def report(self, detailed: bool = False) -> Report:

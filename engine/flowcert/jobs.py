@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
 from flowcert.answers import Answer, JobError, with_files
 from flowcert.arguments import CertifierLike, placing_faults, starts_with_certifier
-from flowcert.calls import CURRENT, MODELS, Call, begin
+from flowcert.calls import CURRENT, MODELS, Call, begin, with_new_model
 from flowcert.conforming import conformed
 from flowcert.limits import OutOfTime, Overrun
 from flowcert_engine.network.source import as_model
@@ -81,5 +81,7 @@ def _within(call: Call, work: Callable[..., Any], bound: inspect.BoundArguments)
         CURRENT.reset(token)
     if not isinstance(found, Answer):
         return found
-    found = replace(found, call=call)
+    found = replace(
+        found, call=with_new_model(call) if "output" in call.arguments and found else call
+    )
     return with_files(found, [(call.page, lambda: found.to_html().encode())] if call.page else ())

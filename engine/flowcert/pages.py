@@ -14,8 +14,8 @@ from flowcert_engine.search.proofs import prove_certifier
 from flowcert_language.errors import InputError
 
 
-def page(call: Call, asked: Sequence[str | Section], report: Report) -> str:
-    proofs = [] if call.job.startswith("check") else _proofs(call)
+def page(call: Call, asked: Sequence[str | Section], report: Report, certified: bool) -> str:
+    proofs = _proofs(call) if certified else []
     return audit_page(call.job, asked, report, proofs, call.evidence)
 
 

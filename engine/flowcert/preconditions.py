@@ -87,6 +87,8 @@ class Cover(_Derived, results.Cover):
 class Rules(_Derived, results.Rules):
     """A union of regions that is fitted to a table, and how many rows it admits."""
 
+    runs_certifier = False
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Widening(_Derived, results.Widening):

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import math
 import shlex
 from html.parser import HTMLParser
 from importlib.metadata import version
@@ -93,3 +94,13 @@ def test_escape_codes_in_a_model_never_reach_the_terminal(flowcert, folder):
     onnx.save(model, "odd.onnx")
     refused = flowcert("bounds", "interval", "odd.onnx", "true.vnnlib").stderr
     assert "[2J" in refused and "\x1b" not in refused
+
+
+def test_a_page_credits_only_what_the_proof_rests_on(folder):
+    rows = pd.DataFrame({"a": [0.1, 0.3, 0.9], "b": [0.2, 0.4, 0.8]})
+    text = Page(api.cover("sum.onnx", post="Y_0 < 1", data=rows).to_html()).text
+    assert "meet Y_0 < 1?" in text and "rests on no certifier" in text
+    mended = api.repair(
+        "sum.onnx", "false.vnnlib", "new.onnx", certifier="interval", timeout=math.inf
+    )
+    assert sha256("new.onnx") in Page(mended.to_html()).text

@@ -20,12 +20,12 @@ QUESTIONS = {
     "certify_instances": "Does each model in {instances} meet its property?",
     "certify_data": "On which samples of {data} does {model} keep its answer as the inputs move?",
     "radius": "How far can each sample of {data} move before {model} may change its answer?",
-    "precondition": "Which inputs on a test input's path through {model} meet the postcondition?",
-    "cover": "On which inputs does {model} meet the postcondition?",
-    "widen": "On which inputs near a test input does {model} meet the postcondition?",
-    "verify_path": "Does {model} meet the postcondition on all of a test input's path in the box?",
+    "precondition": "Which inputs on a test input's path through {model} meet {post}?",
+    "cover": "On which inputs does {model} meet {post}?",
+    "widen": "On which inputs near a test input does {model} meet {post}?",
+    "verify_path": "Does {model} meet {post} on all of a test input's path in the box?",
     "member": "Do the inputs meet the precondition?",
-    "repair": "Which new weights make {model} meet the property?",
+    "repair": "Which new weights make {model} meet {post}?",
 }
 OF_NETWORKS = (
     "A proof is about the network over the real numbers, with the weights in the file whose hash "
@@ -49,13 +49,14 @@ def audit_page(
     names = _Names(evidence)
     if not asked or not isinstance(asked[0], str):
         asked = [QUESTIONS[job].format_map(names), *asked]
-    assumed = [*OF_NETWORKS * (not job.startswith("check")), TRUSTED]
+    about_networks = not job.startswith("check")
+    assumed = [*OF_NETWORKS * about_networks, TRUSTED]
     chapters = (
         Chapter("Question", [each for each in asked if not isinstance(each, Table)]),
         Chapter("Answer", [report]),
         Chapter("The region", [each for each in asked if isinstance(each, Table)]),
         Chapter("What the answer assumes", assumed),
-        Chapter("Proved rules", [*_rules(proofs)]),
+        Chapter("Proved rules", [*_rules(proofs)] * (about_networks and job != "member")),
         Chapter("Evidence", [*_evidence(evidence)]),
     )
     subject = next(
@@ -71,6 +72,9 @@ class _Names(dict[str, str]):
     def __init__(self, evidence: Evidence) -> None:
         for role in {each.role for each in evidence.inputs}:
             self[role] = ", ".join(each.name for each in evidence.inputs if each.role == role)
+        typed = evidence.options.get("post") or ()
+        stated = " and ".join([typed] if isinstance(typed, str) else typed)
+        self["post"] = stated or self.get("property", "the postcondition")
 
     def __missing__(self, role: str) -> str:
         """A short list in memory is recorded as an option."""
@@ -81,8 +85,10 @@ def _rules(proofs: Proofs) -> Iterator[str | Section]:
     if proofs:
         yield (
             "Every bound comes from a certifier, which has a rule for each kind of layer. A proved "
-            "rule is sound on every network. These are the rules that this question needs."
+            "rule is sound on every network. These are the rules for the model's layers."
         )
+    else:
+        yield "None: this answer rests on no certifier."
     for certifier, verdicts in proofs:
         rows = tuple((operator, owner, verdict) for (owner, operator), verdict in verdicts.items())
         yield Table(certifier, "", ("operator", "transformer", "verdict"), rows)
