@@ -10,6 +10,7 @@ import sys
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from benchmarks.soundness.certifiers import Draft, draft
 from benchmarks.soundness.oracle import OPERATORS, audit
@@ -48,13 +49,16 @@ def key_of(rule: Rule) -> tuple[str, str]:
 
 
 def trial(drafted: Draft, seed: int) -> Trial:
-    program = load_program(drafted.text())
+    def load(text: str) -> Program:
+        return load_program(text, Path("random.cf"), read=lambda _: drafted.base)
+
+    program = load(drafted.text())
     try:
         compile_program(load_program(drafted.head))
     except ProgramError:
         return Trial(drafted.text(), "shape refused")
     plain = {key_of(rule) for rule in program.rules if not is_proved(program, rule)}
-    program = load_program(text := drafted.text(plain))
+    program = load(text := drafted.text(plain))
     if not all(is_proved(program, rule) for rule in program.rules if key_of(rule) in plain):
         return Trial(text, "not proved")
     first = [rule.operator.name for rule in program.flows[0].transformer.rules]
@@ -70,7 +74,8 @@ def main() -> int:
     parser.add_argument("--show", type=int, metavar="SEED", help="print the certifier that ran")
     options, tally = parser.parse_args(), Counter[str]()
     if options.show is not None:
-        print(trial(draft(options.show), options.show).text)
+        drafted = draft(options.show)
+        print(f"// base.cf\n{drafted.base}\n// random.cf\n{trial(drafted, options.show).text}")
         return 0
     for seed in range(options.seed, options.seed + options.certifiers):
         each = trial(draft(seed), seed)

@@ -1,6 +1,9 @@
-"""Changes the bundled certifiers at random, and compares the prover with random concrete states.
+"""Changes sound certifiers at random, and compares the prover's verdicts with runs on networks.
 
-python -m benchmarks.mutation [--mutants 400] [--seed 0] [--states 400]
+    python -m benchmarks.mutation [--mutants 400] [--seed 0] [--networks 8]
+
+A mutant is broken if the engine, running its rule on a random network, gives a bound that a true
+value lies outside. That oracle uses neither the prover's sampler nor the interpreter.
 """
 
 import argparse
@@ -8,26 +11,37 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 from random import Random
 
+from benchmarks.soundness.oracle import audit
+from flowcert_engine.certifier import Certifier
+from flowcert_engine.compiler.compiled import compile_program
 from flowcert_language import program as p
 from flowcert_language.checker.analysis import analyze, load_program
 from flowcert_language.library import bundled_names, certifier_path
 from flowcert_language.soundness.keys import rule_key
 from flowcert_language.soundness.replay import Outcome, judge
-from flowcert_language.soundness.sampling import states
 from flowcert_language.soundness.service import Prover
 from flowcert_language.soundness.verdicts import RuleResult, Verdict
 
 REFUTED_SHARE = 0.98
-STATE_SEED = 1  # The prover's own search draws from other seeds.
-TOKEN = re.compile(r"//.*|->|[<>=]=|\d[\d.]*(?:e-?\d+)?|(?<=\[)\w+(?=\])|\w+|\S")
+CONSTRUCTS = Path(__file__).parent / "soundness" / "constructs.cf"
+TOKEN = re.compile(r"//.*|operator .*|->|[<>=]=|\d[\d.]*(?:e-?\d+)?|(?<=\[)\w+(?=\])|\w+|\S")
 SWAPS = {
     "sign": {"+": ["-"], "-": ["+"]},
     "comparison": {"<": ["<=", ">"], "<=": ["<", ">="], ">": [">=", "<"], ">=": [">", "<="]},
     "extreme": {"min": ["max"], "max": ["min"]},
+    "function": {
+        "lowest": ["highest"],
+        "highest": ["lowest"],
+        "sin": ["cos"],
+        "cos": ["sin"],
+        "abs": [""],
+        "log": ["erf"],
+    },
 }
 
 
@@ -36,6 +50,7 @@ class Mutant:
     """`rule` is one of those that the change reaches."""
 
     change: str
+    original: p.Program
     program: p.Program
     rule: p.Rule
 
@@ -53,9 +68,10 @@ class Trial:
 
 
 def changes(program: p.Program) -> Iterator[tuple[str, re.Match[str], str]]:
-    """Each kind of change, place and new text, after the shape."""
+    """Each kind of change, place and new text, outside the shape and the operators' meanings."""
     text, fields = program.source.text, [each.name for each in program.shape.fields]
-    for token in TOKEN.finditer(text, program.shape.span.end):
+    is_imported = program.source.imported_name(program.shape.span.start)
+    for token in TOKEN.finditer(text, 0 if is_imported else program.shape.span.end):
         old = token[0]
         options = {kind: swaps.get(old, []) for kind, swaps in SWAPS.items()}
         if old in fields and text[token.start() - 1] == "[":
@@ -70,10 +86,10 @@ def changes(program: p.Program) -> Iterator[tuple[str, re.Match[str], str]]:
 def mutants(seed: int) -> Iterator[Mutant]:
     """Distinct mutants that type-check, the kinds of change taking turns."""
     random, pools = Random(seed), dict[str, list[tuple[str, p.Program, re.Match[str], str]]]()
-    for name in bundled_names():
-        program = load_program(certifier_path(name).read_text())
+    for path in (*map(certifier_path, bundled_names()), CONSTRUCTS):
+        program = load_program(path.read_text())
         for kind, token, new in changes(program):
-            pools.setdefault(kind, []).append((name, program, token, new))
+            pools.setdefault(kind, []).append((path.stem, program, token, new))
     while any(pools.values()):
         for pool in filter(None, pools.values()):
             if mutant := mutated(random, *pool.pop(random.randrange(len(pool)))):
@@ -91,13 +107,27 @@ def mutated(
     reached = [rule for rule, old in pairs if rule_key(program, rule) != rule_key(original, old)]
     line, column = original.source.position(token.start())
     change = f"{name}:{line}:{column} {token[0]} to {new}"
-    return Mutant(change, program, random.choice(reached)) if reached else None
+    return Mutant(change, original, program, random.choice(reached)) if reached else None
 
 
-def is_breakable(mutant: Mutant, count: int) -> bool:
-    program, rule = mutant.program, mutant.rule
-    drawn = islice(states(program, rule, STATE_SEED), count)
-    return any(judge(program, rule, each) is Outcome.BREAKS for each in drawn)
+def is_breakable(mutant: Mutant, networks: int) -> bool:
+    """Runs the original with this one rule changed, so that no other can be at fault."""
+    changed, original = mutant.rule, mutant.original
+    tested = changed.operator.reverses or changed.operator.name
+
+    def narrowed(flow: p.Flow) -> p.Flow:
+        rules = [
+            changed
+            if (r.transformer, r.operator.name) == (changed.transformer, changed.operator.name)
+            else r
+            for r in flow.transformer.rules
+            if (r.operator.reverses or r.operator.name) in ("Affine", "Relu", tested)
+        ]
+        return replace(flow, transformer=replace(flow.transformer, rules=tuple(rules)))
+
+    program = replace(original, flows=tuple(map(narrowed, original.flows)))
+    certifier = Certifier("mutant", program, compile_program(program))
+    return bool(audit(certifier, ["Relu" if tested == "Affine" else tested], 0, networks).fault)
 
 
 def trial(prover: Prover, mutant: Mutant, breakable: bool) -> Trial:
@@ -109,7 +139,7 @@ def trial(prover: Prover, mutant: Mutant, breakable: bool) -> Trial:
 
 def report(trials: Sequence[Trial]) -> bool:
     tally = Counter((each.result.verdict, each.breakable) for each in trials)
-    print(f"{len(trials)} mutants\n{'verdict':<10}{'broken by sampling':>20}{'not broken':>12}")
+    print(f"{len(trials)} mutants\n{'verdict':<10}{'broken on a network':>20}{'not broken':>12}")
     for verdict in Verdict:
         print(f"{verdict.value:<10}{tally[verdict, True]:>20}{tally[verdict, False]:>12}")
     share = tally[Verdict.REFUTED, True] / max(1, sum(each.breakable for each in trials))
@@ -128,11 +158,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mutants", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--states", type=int, default=400, help="random states for each mutant")
+    parser.add_argument("--networks", type=int, default=8, help="random networks for each mutant")
     options, trials = parser.parse_args(), []
     with Prover(cached=False) as prover:
         for mutant in islice(mutants(options.seed), options.mutants):
-            trials.append(each := trial(prover, mutant, is_breakable(mutant, options.states)))
+            trials.append(each := trial(prover, mutant, is_breakable(mutant, options.networks)))
             if each.is_false_proof or each.result.verdict in (Verdict.UNKNOWN, Verdict.BOUNDED):
                 result, state = each.result, "breakable" if each.breakable else "not broken"
                 print(f"{mutant.change}, {result.operator}: {result.verdict.value}, {state}")

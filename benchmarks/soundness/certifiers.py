@@ -28,19 +28,34 @@ RANGES = (
         ("Float l", "Float u"),
         "curr[l] <= curr, curr <= curr[u]",
         ("{a}", "{b}"),
-        {"least": ("n[l]",), "most": ("n[u]",), "field": ("curr[l]", "curr[u]")},
+        {
+            "least": ("n[l]",),
+            "most": ("n[u]",),
+            "field": ("curr[l]", "curr[u]"),
+            "key": ("n[u]", "-n[l]") * 2,
+        },
     ),
     Part(
         ("Float m", "Float r"),
         "curr[m] - curr[r] <= curr, curr - curr[m] <= curr[r]",
         ("({a} + {b}) / 2", "({b} - {a}) / 2"),
-        {"least": ("n[m] - n[r]",), "most": ("n[m] + n[r]",), "field": ("curr[m]", "curr[r]")},
+        {
+            "least": ("n[m] - n[r]",),
+            "most": ("n[m] + n[r]",),
+            "field": ("curr[m]", "curr[r]"),
+            "key": ("n[m]", "-n[r]"),
+        },
     ),
     Part(
         ("Float p", "Float q"),
         "-3 * curr <= curr[p] + 0.1, !(curr > curr[q]), curr[q] >= curr",
         ("-3 * {a} - 0.1", "{b}"),
-        {"least": ("-(n[p] + 0.1) / 3",), "most": ("n[q]",), "field": ("curr[p]", "curr[q]")},
+        {
+            "least": ("-(n[p] + 0.1) / 3",),
+            "most": ("n[q]",),
+            "field": ("curr[p]", "curr[q]"),
+            "key": ("n[q]", "-n[p]") * 2,
+        },
     ),
 )
 EXTRAS = (
@@ -67,6 +82,8 @@ EXTRAS = (
 )
 
 PRELUDE = """
+const steps = {steps};
+operator Silu(x) = x * sigma(x);
 func lo(Neuron n) = {least};
 func hi(Neuron n) = {most};
 func sink(Noise e, Float c) = -max(c, -c);
@@ -89,6 +106,19 @@ func spread(Float List xs) = max(xs) - min(xs);
 func beats(Float a, Float b) = a >= b;
 func again(Float a, Bool test, Neuron n, Float c) = c * (test ? a : 0);
 func inner(Float a, Bool test, Neuron n) = (test ? a : 0) - (1 * n).map(again(a, test));
+func ends(Neuron n) = (lo(n), hi(n));
+func halve(Float goal, Float a, Float b) = let t = (a + b) / 2 in t < goal ? (t, b) : (a, t);
+func guess(Neuron n, PolyExp e) = let (a, b) = iterate(steps, ends(n), halve(e.map(least))) in a;
+func shrunk(Float a) = {shrunk};
+func pick(Neuron n, PolyExp e) = best([e.map(least), hi(n), 0.5], shrunk);
+func rank(Neuron n) = {key};
+func ranks(Neuron List xs) = sort(xs, rank).map_list(rank);
+func steep(Float t) = sigma(t) * (1 - sigma(t));
+func tangent(Neuron n, Float t) =
+    t <= 0 and sigma(t) + steep(t) * (hi(n) - t) <= sigma(hi(n))
+        ? sigma(t) + steep(t) * (n - t)
+        : sigma(lo(n));
+func sloped(Neuron n, Float k) = k * n + lowest(k, lo(n), hi(n));
 func anew(Neuron x, Neuron n, Float c) = c * {rounded}(x, x);
 func ignoring(Neuron x, Float a) = {rounded}(x, x);
 func own(Neuron n) = {rounded}(n, {same});
@@ -104,15 +134,27 @@ GRAMMAR: Grammar = {
     "known": ("n >= lo(n)", "n <= lo(n) or n >= lo(n) and n <= hi(n)"),
     "priority": ("-n[layer]", "0", "lo(n) - hi(n)"),
     "stop": ("false", "false", "n[layer] < 2", "hi(n) - lo(n) < 0.3"),
-    "rounded": ("low", "low", "high", "solved"),
+    "rounded": ("low", "low", "high", "solved", "guess", "pick"),
+    "steps": ("3", "0", "60"),
+    "shrunk": ("a", "sin(a)", "-abs(a)", "0"),
+    "key": ("hi(n) - lo(n)", "erf(hi(n))", "n[curved]"),
     "same": ("n", "({same} + 0.1 + 1e15 - 1e15 - 0.1)", "({same} / 3 * 3)", "(0.1 * {same} * 10)"),
-    "test": ("lo(n) < 0", "hi(n) > 0.5", "n[layer] == 1", "sigma(lo(n)) > 0.5", "!({test})"),
+    "test": (
+        "lo(n) < 0",
+        "hi(n) > 0.5",
+        "n[layer] == 1",
+        "n[curved] == 1",
+        "cos(hi(n)) > 0",
+        "sigma(lo(n)) > 0.5",
+        "!({test})",
+    ),
     "items": (
         "[n, {same}].map_list({rounded}(n))",
         "[{same}].concat([{same}]).map_list({rounded}(n))",
         "[1, 2].map_list(ignoring(n))",
         "[own(n), own(n)]",
         "argmax({items}, beats)",
+        "sort({items}, shrunk)",
     ),
     "zero": (
         "twice(own(n))",
@@ -128,6 +170,18 @@ GRAMMAR: Grammar = {
         "({test} ? own(n) : 0) + (!({test}) ? own(n) : 0) - own(n)",
         "({test} ? {zero} : {zero})",
         "minus({same}.map(least), lo(n))",
+        "guess(n, {same}) - guess(n, {same})",
+        "pick(n, {same}) - pick(n, {same})",
+        "(let (a, b) = (own(n), own(n)) in a - b)",
+        "(let a = own(n) in let (b, c) = ({test} ? (a, 1) : (1, a)) in b + c - a - 1)",
+        "twice(free(lo(n), hi(n), 0))",
+        "free(0, 1, 0.5) - free(0, 1, 0.5)",
+        "sort([lo(n), 1], shrunk).dot([1, 1]) - lo(n) - 1",
+        "sort([lo(n), 1], shrunk).dot([1, 0]) - min(lo(n), 1)",
+        "abs(own(n)) - size(own(n))",
+        "erf(lo(n)) + erf(-lo(n))",
+        "log(exp(lo(n))) - lo(n)",
+        "max(sin(hi(n)) + cos(lo(n)) - 2, 0)",
     ),
     "factor": ("1", "1e3", "1e9", "1e18"),
     "blunder": ("0.5", "0.001", "1e-9"),
@@ -163,7 +217,15 @@ class Sound:
 
 
 E = "affine(prev, curr)"
-OF_LISTS = ("sum(prev.map_list(zero))", "max(prev.map_list(own)) - max(prev.map_list(own))")
+OF_LISTS = (
+    "sum(prev.map_list(zero))",
+    "max(prev.map_list(own)) - max(prev.map_list(own))",
+    "rank(best(prev, rank)) - max(prev.map_list(rank))",
+    "ranks(prev).dot([1]) - min(prev.map_list(rank))",
+    "own(best(prev, rank)) - own(best(prev, rank))",
+    "sum(ranks(prev) - prev.map_list(rank))",
+    "max(ranks(prev).dot([1, -1]), 0) * (len(prev) > 1 ? 1 : 0)",
+)
 CHORD = "(lo(prev) >= 0 ? prev : hi(prev) <= 0 ? 0 : {})".format(
     "hi(prev) * (prev - lo(prev)) / (hi(prev) - lo(prev))"
 )
@@ -183,9 +245,23 @@ FORWARD = {
     ),
 }
 OPTIONAL = {
-    "Sigmoid": Sound(("sigma(lo(prev))",), ("sigma(hi(prev))", "1")),
+    "Sigmoid": Sound(
+        ("sigma(lo(prev))",), ("sigma(hi(prev))", "1"), ("tangent(prev, guess(prev, prev))",)
+    ),
+    "Silu": Sound(("min(lo(prev), 0)",), ("max(hi(prev), 0)",), (), (CHORD,)),
+    "Elementwise": Sound(
+        ("lowest(0, lo(prev), hi(prev))",),
+        ("highest(0, lo(prev), hi(prev))",),
+        ("sloped(prev, free(-1, 2, 0.5))", "sloped(prev, guess(prev, prev))"),
+        ("(0.3 * prev + highest(0.3, lo(prev), hi(prev)))",),
+        ("zero(prev)", "lowest(1, lo(prev), hi(prev)) - lowest(1 / 3 * 3, lo(prev), hi(prev))"),
+    ),
     "Maxpool": Sound(
-        ("max(prev.map_list(lo))",), ("max(prev.map_list(hi))",), ("avg(prev)",), (), OF_LISTS
+        ("max(prev.map_list(lo))",),
+        ("max(prev.map_list(hi))",),
+        ("avg(prev)", "best(prev, rank)", "sort(prev, rank).dot([1])"),
+        (),
+        OF_LISTS,
     ),
     "Neuron_add": Sound(
         ("low(curr, prev_0 + prev_1)", "(lo(prev_0) + lo(prev_1))"),
@@ -219,13 +295,23 @@ class Draft:
     rules: Mapping[tuple[str, str], tuple[str, str]]
     flows: str
 
+    @property
+    def base(self) -> str:
+        """The file that `text` imports, with every plain rule."""
+        return (
+            self.head + self._transformers("plain_{}", 0, ()) + self.flows.format(prefix="plain_")
+        )
+
     def text(self, plain: Container[tuple[str, str]] = ()) -> str:
-        transformers: dict[str, list[str]] = {}
+        """The odd rules, but for those that it inherits in their `plain` version."""
+        heirs = self._transformers("{0} extends plain_{0}", 1, plain)
+        return f'import "base.cf";\n{heirs}' + self.flows.format(prefix="")
+
+    def _transformers(self, title: str, version: int, left_out: Container[tuple[str, str]]) -> str:
+        bodies = {name: "" for name, _ in self.rules}
         for key, versions in self.rules.items():
-            rule = f"    {key[1]} -> {versions[key not in plain]};\n"
-            transformers.setdefault(key[0], []).append(rule)
-        bodies = (f"transformer {k} {{\n{''.join(each)}}}\n" for k, each in transformers.items())
-        return self.head + "".join(bodies) + self.flows
+            bodies[key[0]] += "" if key in left_out else f"    {key[1]} -> {versions[version]};\n"
+        return "".join(f"transformer {title.format(k)} {{\n{b}}}\n" for k, b in bodies.items())
 
 
 class _Expansion(dict[str, str]):
@@ -255,12 +341,13 @@ def draft(seed: int) -> Draft:
     head += "func floor(PolyExp e) = e.map(least);\n"
 
     stop = random.choice(("false", "false", "false", "n[last_layer] == 1"))
-    flows = f"flow(forward, n[layer], {stop}, first);\n"
+    flows = f"flow(forward, n[layer], {stop}, {{prefix}}first);\n"
     wanted = {"first": FORWARD | dict([random.choice(list(OPTIONAL.items()))])}
     for name in ("second", "third")[: random.choice((0, 0, 1, 2))]:
         direction, rules = random.choice(list(LATER.items()))
         wanted[name] = dict([random.choice(list(rules.items()))])
-        flows += f"flow({direction}, 0, {random.choice(('false', 'lo(n) > 0'))}, {name});\n"
+        stop = random.choice(("false", "lo(n) > 0"))
+        flows += f"flow({direction}, 0, {stop}, {{prefix}}{name});\n"
     versions = {
         (name, operator): _versions(expansion, parts, sound)
         for name, rules in wanted.items()

@@ -15,11 +15,27 @@ import mpmath
 import numpy as np
 
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.network.graph import Affine, Elementwise, Input, Layer, Network, Pool, Term
+from flowcert_engine.compiler.ir import Node, Op
+from flowcert_engine.network.functions.declared import Declared, prelude
+from flowcert_engine.network.graph import (
+    Affine,
+    Elementwise,
+    InnerProduct,
+    Input,
+    Layer,
+    Network,
+    Pool,
+    Term,
+)
 from flowcert_engine.network.maps import Dense
+from flowcert_engine.runtime import analyzer as analysis
 from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.runtime.rules.frames import Frame, Operation
+from flowcert_engine.runtime.rules.operations import OPERATIONS
 from flowcert_engine.runtime.values.constraints import Relaxation
 from flowcert_engine.runtime.values.forms import Accumulator
+from flowcert_engine.runtime.values.kinds import Items, Value
+from flowcert_engine.runtime.values.numbers import Number
 from flowcert_language.errors import ProgramError
 
 DIGITS, SLOPE = 80, Fraction(1, 8)
@@ -48,7 +64,16 @@ UNARY: Mapping[str, Callable[[Fraction], Fraction]] = {
     "HardSwish": lambda x: x * clamp(x + 3, 0, 6) / 6,
     "Sigmoid": smooth(mpmath.sigmoid),
     "Tanh": smooth(mpmath.tanh),
+    "Gelu": smooth(lambda x: x * mpmath.ncdf(x)),
+    "Softplus": smooth(lambda x: mpmath.log1p(mpmath.exp(x))),
+    "Softsign": lambda x: x / (1 + abs(x)),
+    "Mish": smooth(lambda x: x * mpmath.tanh(mpmath.log1p(mpmath.exp(x)))),
+    # A certifier has to declare these.
+    "Silu": smooth(lambda x: x * mpmath.sigmoid(x)),
+    "Wave": smooth(lambda x: mpmath.sin(x) + mpmath.cos(x)),
 }
+# What a layer for `Elementwise` computes, besides the certifier's own operators.
+ANY_OF = ("Gelu", "Softsign", "Mish", "HardSwish", "Abs")
 BINARY: Mapping[str, Callable[[Fraction, Fraction], Fraction]] = {
     "Neuron_add": lambda x, y: x + y,
     "Neuron_mult": lambda x, y: x * y,
@@ -60,7 +85,7 @@ POOLS: Mapping[str, Callable[[Values], Fraction]] = {
     "Minpool": min,
     "Avgpool": lambda xs: sum(xs, Fraction(0)) / len(xs),
 }
-OPERATORS = (*UNARY, *BINARY, *POOLS)
+OPERATORS = (*UNARY, *BINARY, *POOLS, "Elementwise", "Neuron_list_mult")
 
 
 @dataclass
@@ -69,6 +94,7 @@ class Model:
 
     random: np.random.Generator
     layers: list[Layer]
+    declared: Declared
     functions: list[Callable[[list[Values]], Values]] = field(default_factory=list)
 
     def numbers(self, *shape: int, short: bool) -> Any:
@@ -99,10 +125,27 @@ class Model:
             self.add_affine(size, short, source=last - 1)
             self.layers.append(Elementwise("pair", operator, (last, last + 1), size))
             self.functions.append(lambda v: list(map(BINARY[operator], v[last], v[last + 1])))
+        elif operator == "Neuron_list_mult":
+            a, b = self.random.integers(size, size=(2, size, 2))
+            self.layers.append(InnerProduct("products", (last, last), (a, b)))
+            self.functions.append(
+                lambda v: [
+                    v[last][i] * v[last][k] + v[last][j] * v[last][m]
+                    for i, j, k, m in np.hstack([a, b])
+                ]
+            )
         else:
-            slope = np.full(size, float(SLOPE)) if operator == "LeakyRelu" else None
-            self.layers.append(Elementwise("activation", operator, (last,), size, slope))
-            self.functions.append(lambda v: list(map(UNARY[operator], v[last])))
+            self._add_activation(operator, last, size)
+
+    def _add_activation(self, operator: str, source: int, size: int) -> None:
+        name, formula = operator, None
+        if operator == "Elementwise":
+            name = str(self.random.choice([*ANY_OF, *self.declared]))
+            formula = prelude().get(name)
+        formula = self.declared[name][0] if name in self.declared else formula
+        slope = np.full(size, float(SLOPE)) if operator == "LeakyRelu" else None
+        self.layers.append(Elementwise("activation", operator, (source,), size, slope, formula))
+        self.functions.append(lambda v: list(map(UNARY[name], v[source])))
 
     def values(self, point: Sequence[float]) -> list[Values]:
         values = [list(map(Fraction, point))]
@@ -111,9 +154,12 @@ class Model:
         return values
 
 
-def random_model(random: np.random.Generator, operators: Sequence[str]) -> Model:
+def random_model(
+    random: np.random.Generator, operators: Sequence[str], declared: Declared
+) -> Model:
     """Few inputs, so that the corners of a box attain the first layers' bounds."""
-    model, short = Model(random, [Input("x", int(random.integers(1, 3)))]), random.random() < 0.3
+    model = Model(random, [Input("x", int(random.integers(1, 3)))], declared)
+    short = random.random() < 0.3
     for operator in random.choice(operators, 2):
         model.add_affine(3, short)
         model.add(str(operator), short)
@@ -125,7 +171,8 @@ def random_model(random: np.random.Generator, operators: Sequence[str]) -> Model
 def coarse_rounding(random: np.random.Generator) -> Iterator[None]:
     """Moves each traversal's and each `lp`'s result further the safe way, by a random amount.
 
-    Proofs allow any such move. It shows where the engine computes twice what they take to be one
+    What `free` and `iterate` give, and any order that no proof knows, are drawn at random too.
+    Proofs allow all of that. It shows where the engine computes twice what they take to be one
     result, as the two may otherwise happen to round alike.
     """
     bound, minimum = Accumulator.bound, Relaxation.minimum
@@ -140,8 +187,29 @@ def coarse_rounding(random: np.random.Generator) -> Iterator[None]:
     with (
         patch.object(Accumulator, "bound", coarse_bound),
         patch.object(Relaxation, "minimum", coarse_minimum),
+        patch.object(analysis, "OPERATIONS", {**OPERATIONS, **_arbitrary(random)}),
     ):
         yield
+
+
+def _arbitrary(random: np.random.Generator) -> dict[Op, Operation]:
+    def free(frame: Frame, node: Node) -> Value:
+        shares = np.clip(random.uniform(-0.5, 1.5, frame.space.boxes), 0, 1)
+        with patch.object(frame.run, "parameters", {node: shares}):
+            return OPERATIONS[Op.FREE](frame, node)
+
+    def iterate(frame: Frame, node: Node) -> Value:
+        last = OPERATIONS[Op.ITERATE](frame, node)
+        assert isinstance(last, Items)
+        return last._replace(items=Number(3 * random.normal(size=last.starts[-1])))
+
+    def sort(frame: Frame, node: Node) -> Value:
+        ranked = OPERATIONS[Op.SORT](frame, node)
+        assert isinstance(ranked, Items)
+        shuffled = np.lexsort((random.random(ranked.starts[-1]), ranked.owners))
+        return ranked if node.data else ranked._replace(items=ranked.items.take(shuffled))
+
+    return {Op.FREE: free, Op.ITERATE: iterate, Op.SORT: sort}
 
 
 @dataclass
@@ -156,7 +224,7 @@ def audit(certifier: Certifier, operators: Sequence[str], seed: int, networks: i
     """A run that meets a division by zero or the like is at fault too. An endless one is not."""
     random, found = np.random.default_rng(seed), Audit()
     for turn in range(networks):
-        model = random_model(random, operators)
+        model = random_model(random, operators, certifier.declared)
         try:
             with coarse_rounding(random) if turn % 2 else nullcontext():
                 found.fault = next(_faults(certifier, model, found), None)
