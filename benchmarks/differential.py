@@ -57,6 +57,8 @@ def trial(drafted: Draft, seed: int) -> Trial:
         compile_program(load_program(drafted.head))
     except ProgramError:
         return Trial(drafted.text(), "shape refused")
+    if drafted.is_vacuous:
+        return Trial(drafted.text(), "vacuous", fault="a shape that no neuron meets is accepted")
     plain = {key_of(rule) for rule in program.rules if not is_proved(program, rule)}
     program = load(text := drafted.text(plain))
     if not all(is_proved(program, rule) for rule in program.rules if key_of(rule) in plain):

@@ -188,7 +188,11 @@ GRAMMAR: Grammar = {
     # For the shape, which has no functions to call.
     "field": (),
     "number": ("{field}", "{field}", "1", "curr[layer]", "({number} - {number})", "{count}"),
-    "count": ("{terms}.map(1)", "{terms}.map(2)"),
+    "count": (
+        "{terms}.map(1)",
+        "{terms}.map(2)",
+        "{terms}.traverse(backward, 0, false, 0){{true}}.map(1)",
+    ),
     "terms": ("(1)", "{field}", "{terms}.traverse(backward, 0, false, {field}){{true}}"),
     "claim": (
         "{count} >= 0",
@@ -201,7 +205,15 @@ GRAMMAR: Grammar = {
         "lp(maximize, curr, [curr <= curr]) >= curr",
         "max([{number}, 0]) >= 0",
     ),
-    "conjunct": ("{claim}", "{claim}", "!({claim})", "(curr[layer] > 0 or {claim})"),
+    "conjunct": (
+        "{claim}",
+        "{claim}",
+        "!({claim})",
+        "(curr[layer] > 0 or {claim})",
+        "{never}, {count} >= 0",
+    ),
+    # False for every neuron, but only by what is known of the function.
+    "never": ("tanh({field}) < -1", "sigma({number}) > 1", "exp({field}) <= 0"),
 }
 
 
@@ -294,6 +306,7 @@ class Draft:
     head: str
     rules: Mapping[tuple[str, str], tuple[str, str]]
     flows: str
+    is_vacuous: bool  # whether it is known that no neuron meets the shape
 
     @property
     def base(self) -> str:
@@ -317,13 +330,15 @@ class Draft:
 class _Expansion(dict[str, str]):
     """Gives a new random expression of a kind each time that `format_map` asks for one."""
 
-    def __init__(self, random: Random, grammar: Grammar, depth: int) -> None:
-        self.random, self.grammar, self.depth = random, grammar, depth
+    def __init__(self, random: Random, grammar: Grammar, depth: int, used: set[str]) -> None:
+        self.random, self.grammar, self.depth, self.used = random, grammar, depth, used
 
     def __missing__(self, kind: str) -> str:
+        self.used.add(kind)
         choices = self.grammar[kind]
         chosen = self.random.choice(choices) if self.depth else choices[0]
-        return chosen.format_map(_Expansion(self.random, self.grammar, max(0, self.depth - 1)))
+        inner = _Expansion(self.random, self.grammar, max(0, self.depth - 1), self.used)
+        return chosen.format_map(inner)
 
 
 def draft(seed: int) -> Draft:
@@ -333,7 +348,7 @@ def draft(seed: int) -> Draft:
     grammar = dict(GRAMMAR)
     for part in parts:
         grammar |= {kind: grammar.get(kind, ()) + more for kind, more in part.grammar.items()}
-    expansion = _Expansion(random, grammar, depth=3)
+    expansion = _Expansion(random, grammar, depth=3, used=set())
     fields = ", ".join(field for part in parts for field in part.fields)
     conjuncts = [part.condition for part in parts]
     conjuncts += [expansion["conjunct"] for _ in range(random.choice((0, 0, 1, 2, 3)))]
@@ -353,7 +368,7 @@ def draft(seed: int) -> Draft:
         for name, rules in wanted.items()
         for operator, sound in rules.items()
     }
-    return Draft(head, versions, flows)
+    return Draft(head, versions, flows, "never" in expansion.used)
 
 
 def _versions(expansion: _Expansion, parts: list[Part], sound: Sound) -> tuple[str, str]:

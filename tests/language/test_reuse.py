@@ -1,17 +1,21 @@
 """Imports, `extends`, constants, `let` and tuples, from the checker to the engine."""
 
+import re
 from fractions import Fraction
 
 import pytest
 
 from flowcert_engine.certifier import load_certifier
+from flowcert_language.builtins import FUNCTIONS, METADATA
 from flowcert_language.checker.analysis import analyze, analyze_file, load_program
 from flowcert_language.errors import InputError
 from flowcert_language.soundness.keys import rule_key
 from flowcert_language.soundness.prove import prove_rule
 from flowcert_language.soundness.verdicts import Verdict
 from flowcert_language.syntax.formatter import format_text
+from flowcert_language.syntax.tokens import SOFT_KEYWORDS
 from flowcert_language.upstream.differences import upstream_differences
+from flowcert_language.walk import reachable
 from tests.engine.networks import dense_network
 from tests.engine.runtime.oracle import assert_equals_interpreter, boxes, roughened
 from tests.language.checker.marked import SHAPE, check
@@ -222,6 +226,32 @@ def test_the_new_words_are_still_names():
     """)
 
 
+NEW_WORDS = sorted(
+    {name for name, each in (*FUNCTIONS.items(), *METADATA.items()) if not each.reserved}
+    | set(SOFT_KEYWORDS)
+    | {"Gelu", "Softplus", "Softsign", "Mish", "Elementwise"}
+)
+NAMED = """
+def Shape as (Float FIELD, Float u) {[curr[FIELD] <= curr, curr <= curr[u]]};
+func FUNCTION(Neuron PARAMETER, Float c) = c >= 0 ? c * PARAMETER[FIELD] : c * PARAMETER[u];
+func other(Neuron x, Float PARAMETER) = -FUNCTION(x, -PARAMETER) + 0 * x.map(PARAMETER);
+transformer TRANSFORMER { Neuron_add -> (FUNCTION(prev_0, 1) + prev_1.map(FUNCTION), 9); }
+flow(forward, n[layer], false, TRANSFORMER);
+"""
+
+
+@pytest.mark.parametrize("role", ["FIELD", "FUNCTION", "PARAMETER", "TRANSFORMER"])
+def test_every_new_word_can_name_anything(role):
+    def outlined(word):
+        program = load_program(NAMED.replace(role, word))
+        nodes = reachable(*(f.body for f in program.functions), *program.rules[0].body.items)
+        return [(type(each), each.type) for each in nodes]
+
+    for word in NEW_WORDS:
+        assert outlined(word) == outlined("plain"), word
+        assert format_text(NAMED.replace(role, word)).count(word) >= NAMED.count(role)
+
+
 def test_arguments_are_shared_when_sizes_are_counted():
     lets = "".join(f"let a{k} = x * x in " for k in range(30))
     step = "func step(Float t) = sigma(t) * t * t * t > 1 ? t + 1 : t;"
@@ -252,3 +282,10 @@ def test_upstream_has_none_of_them():
     found = " ".join(each.message for each in upstream_differences(analysis))
     for words in ("`const`", "`let`", "`extends`", "without parameters", "several values"):
         assert words in found
+
+
+@pytest.mark.parametrize("use", ["iterate(1, 0, 0)", "sort([1], 0)", "best([1], 0)", "x[curved]"])
+def test_upstream_has_no_new_built_in(use):
+    found = upstream_differences(analyze(f"{SHAPE} func f(Neuron x) = {use};"))
+    word = re.search(r"\w{2,}", use)[0]
+    assert any(f"does not have `{word}`" in each.message for each in found)
