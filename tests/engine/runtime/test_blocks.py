@@ -99,3 +99,18 @@ def test_sums_products_and_merges_of_any_two_kinds():
         merged[first], merged[second] = matrix(a)[first], matrix(b)[second]
         found = merge_blocks([first, second], [a.take(first), b.take(second)], 36)
         np.testing.assert_array_equal(matrix(found), merged)
+
+
+@pytest.mark.parametrize("pattern", ["tokens", "scattered", "one entry a row"])
+def test_pulling_back_through_a_sparse_layer(pattern):
+    rng = np.random.default_rng(0)
+    present = {
+        "tokens": np.pad(np.kron(np.ones((6, 4)), np.eye(3)), ((0, 0), (1, 5))),
+        "scattered": rng.random((18, 18)) < 0.1,
+        "one entry a row": np.eye(18)[rng.integers(0, 9, 18)],
+    }[pattern]
+    rows, columns = np.nonzero(present)
+    layer = Weights(maps.Sparse(rng.normal(size=len(rows)), rows, columns, 18, 18))
+    for block in blocks_of_every_kind(0):
+        found = layer.pulled_back(block.explicit(), None)
+        np.testing.assert_allclose(matrix(found), matrix(block) @ layer.map.to_dense(), atol=1e-12)

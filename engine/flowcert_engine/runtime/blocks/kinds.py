@@ -162,6 +162,13 @@ class Explicit(Block):
         """The variables on which some row may have a coefficient."""
         return places_among(self.to_sparse().columns, self.size)[:-1] >= 0
 
+    def over_support(self, live: Indices | None) -> "Dense":
+        """Over those of the `live` columns on which some row may have a coefficient."""
+        support = self.support()
+        columns = support.nonzero()[0] if live is None else live[support[live]]
+        whole = self.size if live is None else len(live)
+        return self.to_dense(columns if len(columns) < (1 - DROPPED_SHARE) * whole else live)
+
     def to_dense(self, columns: Indices | None = None) -> "Dense":
         """Over the given columns or all. Whatever lies outside them is lost."""
         return self.to_sparse().to_dense(columns)

@@ -18,7 +18,7 @@ from flowcert_engine.runtime.blocks.kinds import (
     reserve,
 )
 from flowcert_engine.runtime.blocks.patches import Patches
-from flowcert_engine.runtime.blocks.weights import Masked, Shared, sparse_product
+from flowcert_engine.runtime.blocks.weights import Masked, Shared
 
 
 def same(a: Block, b: Block) -> bool:
@@ -133,9 +133,6 @@ def multiply_blocks(left: Block, table: Block, box: Indices) -> Explicit:
     rows = left.explicit()
     if isinstance(rows, Diagonal):
         return right.take(box * size + rows.columns).scaled(rows.values)
-    if right.count == size and not isinstance(right, Dense):
-        reserve(min(rows.values.size * max(1, right.width), rows.count * right.size) // 2)
-        return sparse_product(rows, right.to_sparse().to_scipy())
     if not isinstance(rows, Dense):
         sparse = rows.to_sparse()
         columns = sparse.columns + box[sparse.rows] * size

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.network import maps
 from flowcert_engine.runtime.blocks.kinds import (
-    DROPPED_SHARE,
     SPARSE_COST,
     Block,
     Dense,
@@ -21,10 +19,13 @@ from flowcert_engine.runtime.blocks.kinds import (
     reserve,
 )
 from flowcert_engine.runtime.blocks.patches import Kernel, Patches
+from flowcert_engine.runtime.blocks.sparse import SparseMatrix
 from flowcert_engine.runtime.blocks.tiles import Tiling
 
-# Patches with more entries than this share of a whole row are slower than whole rows.
+# Patches with more entries than this share of all that they cover are slower than tiles.
 PATCH_SHARE = 0.25
+# A convolution with more weights than this in its whole matrix is slow to write out.
+LISTED_WEIGHTS = 2**21
 
 
 @dataclass(slots=True, eq=False)
@@ -73,8 +74,8 @@ class Weights:
         return Sparse(self.map.values.ravel()[positions], columns, starts, self.inputs)
 
     @cached_property
-    def _scipy(self) -> Any:
-        return self.listed.to_scipy()
+    def _sparse(self) -> SparseMatrix:
+        return SparseMatrix(self.listed)
 
     @cached_property
     def matrix(self) -> Floats:
@@ -94,8 +95,12 @@ class Weights:
 
     def rows(self, neurons: Indices, live: Indices | None = None) -> Explicit:
         """Columns that are not `live` may be left out."""
+        if self.kernel:
+            return self.kernel.rows(neurons)
         if not self._is_dense:
-            return self.kernel.rows(neurons) if self.kernel else self.listed.take(neurons)
+            rows = self.listed.take(neurons)
+            single = self.map.fan_in == 1 and len(rows.values) == len(neurons)
+            return Diagonal(rows.values, rows.columns, rows.size) if single else rows
         if live is not None and len(neurons) >= self.outputs:
             return Dense(self.part(None, live), live, self.inputs).take(neurons)
         return Dense(self.matrix, None, self.inputs).take(neurons).to_dense(live)
@@ -109,9 +114,17 @@ class Weights:
             return height * width * self.kernel.convolution.input_shape[0]
         if isinstance(block, Dense) and not self._is_dense:
             return min(self.inputs, 2 * block.width * -(-self.inputs // self.outputs))
-        if self._is_dense:
+        if self._is_dense or (self.kernel and not self._stays_sparse(block)):
             return self.inputs
         return min(self.inputs, max(1, block.width) * self.map.fan_in)
+
+    def _stays_sparse(self, block: Block) -> bool:
+        """Whether rows are better multiplied by a convolution that is written out as a matrix."""
+        fan_in = self.map.fan_in
+        return (
+            SPARSE_COST * block.width * fan_in < self.inputs
+            and self.outputs * fan_in <= LISTED_WEIGHTS
+        )
 
     def pulled_back(self, block: Explicit, live: Indices | None) -> Explicit:
         """block @ weights. Columns that are not `live` may be left out."""
@@ -125,13 +138,13 @@ class Weights:
             reserve(block.count * self.inputs)
             return Dense(block.values @ self.part(block.columns, live), live, self.inputs)
         if self.kernel is None:
-            return sparse_product(block, self._scipy)
+            return self._sparse.pulled_back(block)
         if isinstance(block, Patches) and self.kernel.reads(block):
             return _cheapest(self.kernel.pulled_back(block), live)
         if not isinstance(block, Dense):
-            if SPARSE_COST * block.width * self.map.fan_in < self.inputs:
-                return sparse_product(block, self._scipy)
-            block = over_support(block, None)
+            if self._stays_sparse(block):
+                return self._sparse.pulled_back(block)
+            block = block.over_support(None)
         if tiled := self._tiling.pulled_back(block, live):
             return tiled
         reserve(block.count * self.inputs)
@@ -150,31 +163,7 @@ def _cheapest(patches: Patches, live: Indices | None) -> Explicit:
     share = patches.covered().mean() * (1 if live is None else len(live) / patches.size)
     if patches.width <= PATCH_SHARE * share * patches.size:
         return patches
-    return over_support(patches, live)
-
-
-def over_support(block: Explicit, live: Indices | None) -> Dense:
-    """Over those of the `live` columns on which some row may have a coefficient."""
-    support = block.support()
-    columns = support.nonzero()[0] if live is None else live[support[live]]
-    whole = block.size if live is None else len(live)
-    return block.to_dense(columns if len(columns) < (1 - DROPPED_SHARE) * whole else live)
-
-
-def sparse_product(block: Explicit, matrix: Any) -> Explicit:
-    """block @ matrix, for a scipy `csr_array`. Dense rows stay so, over the columns they reach."""
-    size = matrix.shape[1]
-    if isinstance(block, Patches):
-        block = over_support(block, None)
-    if not isinstance(block, Dense):
-        return Sparse.from_scipy(block.to_sparse().to_scipy() @ matrix)
-    rows = matrix if block.columns is None else matrix[block.columns]
-    columns = np.flatnonzero(np.bincount(rows.indices, minlength=size))
-    reach = np.count_nonzero(block.values) * rows.nnz / max(1, block.width)
-    if SPARSE_COST * reach < block.count * len(columns):
-        return Sparse.from_scipy(block.to_sparse().to_scipy() @ matrix)
-    reserve(block.count * len(columns))
-    return Dense((rows.T.tocsr()[columns] @ block.values.T).T, columns, size)
+    return patches.over_support(live)
 
 
 class Shared(Block):

@@ -19,8 +19,10 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.numerics.rounding import DYADIC_TERMS, HALF, NEGLIGIBLE, SAFETY, gamma
 from flowcert_engine.plan.tables import Pair, Scaling, Sides
-from flowcert_engine.runtime.blocks.kinds import Block, Dense, Explicit, Lookup
+from flowcert_engine.runtime.blocks.kinds import Block, Dense, Diagonal, Explicit, Lookup, Sparse
+from flowcert_engine.runtime.blocks.patches import Patches
 from flowcert_engine.runtime.blocks.products import multiply_blocks
+from flowcert_engine.runtime.blocks.sparse import SparseMatrix
 from flowcert_engine.runtime.blocks.weights import Shared
 from flowcert_engine.runtime.values.forms import Accumulator, has_dyadic_rows, term_sizes
 from flowcert_engine.runtime.values.numbers import ZERO, all_finite, anywhere
@@ -57,6 +59,7 @@ class Substitution:
     def __init__(self, space: Space, table: Table, error_sign: int) -> None:
         self._space, self.table, self._grid = space, table, space.grid(table.source)
         self._factors: dict[int, _Factors] = {}
+        self._matrices: dict[Block, SparseMatrix] = {}
         size, radius, self._reads_entries = table.constants.size, table.radius, False
         for target, part in table.parts.items():
             size = size + self._size_of(target, part)
@@ -73,7 +76,7 @@ class Substitution:
             half = (np.add if error_sign > 0 else np.subtract)(
                 ZERO.value if half is None else half, error
             )
-        self._middle = self._lookup(middle) if middle.ndim or middle else None
+        self._middle = self._lookup(middle) if np.count_nonzero(middle) else None
         self._half = None if half is None else self._lookup(half)
         self._error = None if error_sign else self._lookup(error)
 
@@ -131,7 +134,7 @@ class Substitution:
             total.constants.append(-spread if swapped else spread)
         for target, part in parts.items():
             if isinstance(part, Pair):
-                for product in _products(block, part, swapped, box):
+                for product in self._products(block, part, swapped, box):
                     total.add_block(target, product, live.get(target))
                 continue
             assert isinstance(block, Explicit) and isinstance(size, Explicit)
@@ -142,6 +145,28 @@ class Substitution:
                 rows = part.weights.pulled_back(rows, live.get(target))
             total.add_block(target, rows, live.get(target))
             total.owned = rows
+
+    def _products(
+        self, block: Block, pair: Pair[Block], swapped: bool, box: Indices
+    ) -> list[Explicit]:
+        if pair.positive is pair.negative and pair.positive is not None:
+            return [self._product(block, pair.positive, box)]
+        rows = block.explicit()
+        clips = (np.minimum, np.maximum) if swapped else (np.maximum, np.minimum)
+        return [
+            self._product(rows.with_values(clip(rows.values, 0)), side, box)
+            for side, clip in zip((pair.positive, pair.negative), clips, strict=True)
+            if side is not None
+        ]
+
+    def _product(self, block: Block, side: Block, box: Indices) -> Explicit:
+        """In a single box a sparse side is one matrix, which every chunk of rows comes back to."""
+        shared = self._space.boxes == 1 and isinstance(side, Sparse | Diagonal)
+        if not (shared and isinstance(block, Dense | Patches)):
+            return multiply_blocks(block, side, box)
+        if side not in self._matrices:
+            self._matrices[side] = SparseMatrix(side.explicit().to_sparse())
+        return self._matrices[side].pulled_back(block)
 
     def _rounding_error(self, size: Block, errors: Lookup, box: Indices) -> Floats:
         error, inexact = size.dot(errors, box) + self._space.underflow, self.table.inexact
@@ -222,17 +247,3 @@ def _halves(sides: Sides) -> tuple[Floats, Floats | None]:
         return positive, None
     half = (positive - negative) * HALF
     return (positive + negative) * HALF, half if np.count_nonzero(half) else None
-
-
-def _products(block: Block, pair: Pair[Block], swapped: bool, box: Indices) -> list[Explicit]:
-    if pair.positive is pair.negative and pair.positive is not None:
-        return [multiply_blocks(block, pair.positive, box)]
-    rows, clips = (
-        block.explicit(),
-        (np.minimum, np.maximum) if swapped else (np.maximum, np.minimum),
-    )
-    return [
-        multiply_blocks(rows.with_values(clip(rows.values, 0)), side, box)
-        for side, clip in zip((pair.positive, pair.negative), clips, strict=True)
-        if side is not None
-    ]

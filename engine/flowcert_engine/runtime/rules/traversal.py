@@ -30,6 +30,8 @@ from flowcert_language.limits import MAX_REPLACEMENTS
 CACHED_ENTRIES = 2**16
 LEAST_ROWS = 384
 BUDGET_ENTRIES = 2**21
+# Tiles take many calls for each chunk. With none, it pays to keep to this share of the budget.
+UNTILED_SHARE = 0.25
 
 
 def traverse(frame: Frame, node: Node, then: Lambda | None = None) -> Value:
@@ -141,14 +143,15 @@ class _Traversal(BackSubstitution):
     def _outgrows(self, due: list[Replacement] | None) -> bool:
         """Whether the next step is too large for these rows at once. If so, it sets how many go."""
         count, space, blocks = len(self.frame.box), self.frame.space, self.total.blocks
-        room = BUDGET_ENTRIES if 2 * count <= 3 * LEAST_ROWS else CACHED_ENTRIES
+        budget = int(BUDGET_ENTRIES * (1 if self.frame.step.image else UNTILED_SHARE))
+        room = budget if 2 * count <= 3 * LEAST_ROWS else CACHED_ENTRIES
         if count * space.widest < room:
             return False
         width = 1
         for each in due or map(self.method.schedule.alone, blocks):
             block = blocks[each.source]
             width += width_after(each.table, block, space) if each.table else block.size
-        rows = max(1, min(BUDGET_ENTRIES // width, max(LEAST_ROWS, CACHED_ENTRIES // width)))
+        rows = max(1, min(budget // width, max(LEAST_ROWS, CACHED_ENTRIES // width)))
         self._chunk_rows = rows if 2 * count > 3 * rows else 0
         return bool(self._chunk_rows)
 
