@@ -1,4 +1,4 @@
-"""The entry point of `flowcert`."""
+"""The entry point of `flowcert`. What only a job needs is imported late, so `--help` is quick."""
 
 import os
 import shlex
@@ -11,8 +11,6 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from flowcert.answers import wording_of
-from flowcert.calls import invoked_as
 from flowcert.reports import WIDTH, Status, inert, wrapped
 from flowcert_cli.arguments import ReportOption
 from flowcert_cli.streams import guard_streams
@@ -74,6 +72,8 @@ def _invoked(command: Callable[..., None]) -> Callable[..., None]:
     """The evidence gets the command line, and whatever takes `--json` takes `--report` too."""
 
     def run(report: Path | None = None, **options: Any) -> None:
+        from flowcert.calls import invoked_as
+
         with invoked_as(shlex.join(["flowcert", *sys.argv[1:]]), report):
             command(**options)
 
@@ -92,6 +92,8 @@ def main() -> None:
     try:
         build_app()()
     except InputError as error:
+        from flowcert.answers import wording_of
+
         _fail(wording_of(error), Status.BAD_INPUT)
     except ProgramError as error:
         _fail(str(error), Status.FAILED)
