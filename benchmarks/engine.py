@@ -1,9 +1,12 @@
 """One pass of the engine, beside auto_LiRPA's CROWN.
 
-    python -m benchmarks.engine [dense] [conv] [cold] [memory] [scaling] [rounding] [--instances N]
+    python -m benchmarks.engine [dense] [conv] [cold] [memory] [scaling] [large] [--instances N]
 
-With no name it runs them all. FLOWCERT_BENCHMARKS names the VNN-COMP 2021 data, and
-FLOWCERT_LIRPA_PYTHON an interpreter that has auto_LiRPA. Both sides bound the same rows from above
+With no name it runs them all. FLOWCERT_BENCHMARKS names the VNN-COMP 2021 data,
+FLOWCERT_REFERENCE a folder with `vnncomp2024`, and FLOWCERT_LIRPA_PYTHON an interpreter that has
+auto_LiRPA.
+
+Both sides bound the same rows from above
 and below, warm and in turns. Times are wall-clock on all cores; with OPENBLAS_NUM_THREADS=1 both
 sides get one thread and are timed in CPU seconds, which suits a busy machine.
 """
@@ -31,7 +34,6 @@ from typing import Any
 import numpy as np
 import psutil
 
-from benchmarks.unrounded import without_rounding
 from flowcert_engine.arrays import Floats
 from flowcert_engine.certifier import load_certifier
 from flowcert_engine.network.fold import with_outputs
@@ -52,6 +54,11 @@ CONVOLUTIONAL = {
     "oval21 base": "oval21/nets/cifar_base_kw.onnx",
     "oval21 wide": "oval21/nets/cifar_wide_kw.onnx",
     "resnet_2b": "cifar10_resnet/onnx/resnet_2b.onnx",
+}
+LARGE = {
+    "yolo": "yolo/onnx/TinyYOLO.onnx.gz",
+    "vit": "vit/onnx/ibp_3_3_8.onnx.gz",
+    "cgan": "cgan/onnx/cGAN_imgSz32_nCh_1.onnx.gz",
 }
 ONE_THREAD = os.environ.get("OPENBLAS_NUM_THREADS") == "1"
 REPEATS = 5
@@ -75,8 +82,8 @@ class Instance:
         return all([any([next(ends) > row.bound for row in case]) for case in self.region.cases])  # noqa: C419
 
 
-def instances(model: str, count: int) -> Iterator[Instance]:
-    data = Path(os.environ["FLOWCERT_BENCHMARKS"])
+def instances(model: str, count: int, data: Path | None = None) -> Iterator[Instance]:
+    data = data or Path(os.environ["FLOWCERT_BENCHMARKS"])
     with (data / "verdicts.csv").open() as file:
         paths = [data / row["vnnlib"] for row in csv.DictReader(file) if row["onnx"] == model]
     network = load_network(data / model)
@@ -176,14 +183,15 @@ def report(figure: str, target: str, met: bool) -> bool:
 def dense(count: int) -> bool:
     ratios, _ = race("deeppoly", DENSE, count)
     mean = geometric_mean(ratios)
-    met = mean <= 0.3 and max(ratios) <= 0.7
-    return report(f"geometric mean {mean:.2f}", "0.3 and none above 0.7", met)
+    met = mean <= 0.25 and max(ratios) <= 0.7
+    return report(f"geometric mean {mean:.2f}", "0.25 and none above 0.7", met)
 
 
 def conv(count: int) -> bool:
     ratios, as_many = race("crown", CONVOLUTIONAL, count)
     mean = geometric_mean(ratios)
-    return report(f"geometric mean {mean:.2f}", "1.0, proving as many", mean <= 1 and as_many)
+    met = mean <= 0.6 and max(ratios) <= 0.8 and as_many
+    return report(f"geometric mean {mean:.2f}", "0.6 and none above 0.8, proving as many", met)
 
 
 def cold_run(command: list[str], text: str, cache: Path) -> tuple[float, float]:
@@ -242,9 +250,14 @@ def random_weights(rng: np.random.Generator, *shape: int) -> Floats:
 
 
 def measure(name: str, network: Network, radius: float, repeats: int) -> tuple[float, float]:
-    """Median seconds, and peak megabytes allocated, on a box around a random point."""
+    """On a box around a random point."""
     centre = np.random.default_rng(1).uniform(size=(1, network.input_size))
-    analyzer, box = Analyzer(load_certifier(name), network), (centre - radius, centre + radius)
+    box = centre - radius, centre + radius
+    return cost_of(Analyzer(load_certifier(name), network), box, repeats)
+
+
+def cost_of(analyzer: Analyzer, box: tuple[Floats, Floats], repeats: int) -> tuple[float, float]:
+    """Median seconds, and peak megabytes allocated."""
     tracemalloc.start()
     reason = analyzer.run(*box).reason
     peak = tracemalloc.get_traced_memory()[1]
@@ -293,29 +306,20 @@ def scaling(_: int) -> bool:
     return met
 
 
-def rounding(_: int) -> bool:
-    shares = []
-    print(f"{'':14}{'ms':>10}{'unrounded':>10}{'share':>8}")
-    for name, models in (("deeppoly", DENSE), ("crown", CONVOLUTIONAL)):
-        for title, model in models.items():
-            instance = next(instances(model, 1))
-            analyzer = Analyzer(load_certifier(name), instance.network)
-            box, rigorous, plain = (instance.lower, instance.upper), [], []
-            for _turn in range(3 * REPEATS):
-                rigorous.append(seconds_of(analyzer.run, *box))
-                with without_rounding():
-                    plain.append(seconds_of(analyzer.run, *box))
-            with without_rounding():
-                unrounded = analyzer.run(*box).lower
-            np.testing.assert_allclose(analyzer.run(*box).lower, unrounded, rtol=1e-6)
-            times = median(rigorous) * 1e3, median(plain) * 1e3
-            shares.append(1 - times[1] / times[0])
-            print(f"{title:14}{times[0]:10.1f}{times[1]:10.1f}{shares[-1]:8.0%}")
-    return report(f"rounding takes up to {max(shares):.0%} of a pass", "25%", max(shares) <= 0.25)
+def large(_: int) -> bool:
+    """The pass with which a search begins, on the first instance of each model."""
+    data, figures = Path(os.environ["FLOWCERT_REFERENCE"], "vnncomp2024"), {}
+    for title, model in LARGE.items():
+        instance = next(instances(model, 1, data))
+        analyzer = Analyzer(load_certifier("crown"), instance.network, outputs_only=True)
+        figures[title] = seconds, peak = cost_of(analyzer, (instance.lower, instance.upper), 1)
+        print(f"{title:14}{seconds:8.2f} s{peak:8.0f} MB allocated")
+    seconds, peak = figures["yolo"]
+    return report(f"yolo takes {seconds:.1f} s", "15 s and 4 GB", seconds < 15 and peak < 4000)
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (dense, conv, cold, memory, scaling, rounding)}
+    parts = {each.__name__: each for each in (dense, conv, cold, memory, scaling, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     parser.add_argument("--instances", type=int, default=10, help="of each network")

@@ -1,71 +1,58 @@
-"""The engine with its account of rounding taken out, to measure what that costs.
+"""What rigour costs: one plan on the rigorous executor, and on the one with no account of rounding.
 
-The product has no such switch. Every product and every pass over a block that serves the error
-radius is left out here; a few operations on vectors remain in each table.
+    python -m benchmarks.unrounded
+
+FLOWCERT_BENCHMARKS names the VNN-COMP 2021 data. Both executors bound the same hidden neurons from
+both sides, with the lines of a plain pass. The fast one also computes in float32, and folds exact
+neurons into its matrices beforehand, so the ratio of times overstates what the account costs.
 """
 
-import operator
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
-from unittest.mock import patch
+from statistics import median
 
 import numpy as np
 
-from flowcert_engine.runtime.blocks import kinds as blocks
-from flowcert_engine.runtime.executors import substitution as substitutions
-from flowcert_engine.runtime.rules import steps
-from flowcert_engine.runtime.values import forms, numbers, space
-from flowcert_engine.runtime.values.forms import Form
-from flowcert_engine.runtime.values.numbers import Number
+from benchmarks.engine import CONVOLUTIONAL, DENSE, REPEATS, instances, seconds_of
+from flowcert_engine.certifier import load_certifier
+from flowcert_engine.network.graph import Affine
+from flowcert_engine.plan.subproblems import SPLIT, Batch, Subproblem
+from flowcert_engine.runtime.analyzer import Analyzer
+from flowcert_engine.runtime.plans import Executors
+from flowcert_engine.search.neurons.objectives import NO_CONDITIONS, of_neurons
+
+NEURONS = 50
 
 
-def plain(operation: Callable[[Any, Any], Any]) -> Callable[[Number, Number], Number]:
-    return lambda a, b: Number(operation(a.value, b.value))
-
-
-def scale(form: Form, factor: Number, at: Any) -> Form:
-    scaled = {source: each.explicit().scaled(factor.value) for source, each in form.blocks.items()}
-    return Form(Number(form.constant.value * factor.value), scaled)
-
-
-def result(total: Any) -> Form:
-    value = np.add.reduce(total.constants) if total.constants else np.zeros(len(total.at.box))
-    return Form(Number(value), total.blocks)
-
-
-class Substitution(substitutions.Substitution):
-    def _account(self, table: Any, half: Any) -> blocks.Lookup | None:
-        self.is_finite, self.lean = True, 1
-        return None if half is None else self._lookup(half)
-
-    def _absolute(self, block: blocks.Block, spare: bool) -> blocks.Block:
-        """With no sign to split by, only the error would read the absolute values."""
-        splits = self.half or any(getattr(part, "half", None) for part in self.parts.values())
-        return super()._absolute(block, spare) if splits else block
-
-
-@contextmanager
-def without_rounding() -> Iterator[None]:
-    replacements: list[tuple[object, str, object]] = [
-        (numbers, "add", plain(operator.add)),
-        (numbers, "subtract", plain(operator.sub)),
-        (numbers, "multiply", plain(operator.mul)),
-        (numbers, "divide", plain(operator.truediv)),
-        (forms, "scale", scale),
-        (forms, "widened", lambda number, error: number),
-        (forms, "term_sizes", lambda blocks, at: 0.0),
-        (substitutions, "Substitution", Substitution),
-        (forms.Accumulator, "result", result),
-        (forms.Accumulator, "bound", lambda total, direction: result(total).constant.value),
-        (steps.AffineStep, "_bias_radius", lambda step, at: None),
-        (space.Space, "set_magnitude", set_magnitude),
+def compare(model: str) -> tuple[float, float, float]:
+    """Each executor's seconds, and the largest gap between their bounds, as a share of a range."""
+    instance = next(instances(model, 1))
+    analyzer = Analyzer(load_certifier("deeppoly"), instance.network)
+    layers = analyzer.run(instance.lower, instance.upper).layers
+    ranges = {k: (each.lower[0], each.upper[0]) for k, each in enumerate(layers)}
+    numbered = enumerate(analyzer.network.layers)
+    layer = max(k for k, each in numbered if isinstance(each, Affine) and each.size >= NEURONS)
+    executors = Executors(analyzer)
+    plan = executors.planner.plan(ranges, layer)
+    objectives = of_neurons(layer, np.arange(NEURONS), NO_CONDITIONS, ranges)
+    shares, no_splits = plan.start.astype(np.float32), np.empty(0, SPLIT)
+    weights = enumerate(objectives.start().T.astype(np.float32))
+    batch = Batch.of([Subproblem(-np.inf, k, each, shares, no_splits) for k, each in weights])
+    rigorous, fast = executors.rigorous(plan), executors.fast(plan, objectives).start(batch)
+    gap = np.abs(rigorous.bounds(objectives, batch) - fast.bounds()) / objectives.spans[0]
+    turns = [
+        (seconds_of(rigorous.bounds, objectives, batch), seconds_of(fast.bounds))
+        for _ in range(3 * REPEATS)
     ]
-    with ExitStack() as stack:
-        for owner, name, replacement in replacements:
-            stack.enter_context(patch.object(owner, name, replacement))
-        yield
+    return median(each[0] for each in turns), median(each[1] for each in turns), float(gap.max())
 
 
-def set_magnitude(self: space.Space, source: int, magnitude: Any) -> None:
-    self._magnitudes[source] = blocks.Lookup(magnitude, self.boxes)
+def main() -> None:
+    print(f"{'':14}{'rigorous ms':>12}{'fast ms':>10}{'ratio':>8}{'gap':>10}")
+    for title, model in (DENSE | CONVOLUTIONAL).items():
+        rigorous, fast, gap = compare(model)
+        print(
+            f"{title:14}{rigorous * 1e3:12.2f}{fast * 1e3:10.2f}{rigorous / fast:8.1f}{gap:10.0e}"
+        )
+
+
+if __name__ == "__main__":
+    main()

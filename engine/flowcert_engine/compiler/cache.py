@@ -27,7 +27,10 @@ Entry = tuple[program.Program, Compiled, dict[Path, str]]
 MAX_BYTES = 64 * MEGABYTE
 # Modules whose own classes are plain records, which are all that a stored file may ask for.
 _RECORDS = frozenset(
-    {"fractions", *(f"flowcert_engine.compiler.{name}" for name in ("ir", "compiled", "gains"))}
+    {
+        "fractions",
+        *(f"flowcert_engine.compiler.{name}" for name in ("ir", "compiled", "amplification")),
+    }
     | {f"flowcert_language.{name}" for name in ("program", "source", "types", "operators")}
     | {"flowcert_language.soundness.role_types", type(Path()).__module__}
 )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from flowcert_engine.compiler.gains import Headroom, find_headroom
+from flowcert_engine.compiler.amplification import MagnitudeFloor, find_floor
 from flowcert_engine.compiler.ir import Builder, Cost, Node, Op, readers_of
 from flowcert_engine.compiler.lowering import Lowering, builder_for
 from flowcert_engine.compiler.mirrors import find_mirrors
@@ -34,8 +34,8 @@ class CompiledRule:
 
     @cached_property
     def shared(self) -> frozenset[Node]:
-        """The single nodes that several others read, whose value for a row must be kept."""
-        return frozenset(node for node, count in self.nodes.items() if node.single and count > 1)
+        """The impure nodes that several others read, whose value for a row must be kept."""
+        return frozenset(node for node, count in self.nodes.items() if node.impure and count > 1)
 
     @cached_property
     def mirrors(self) -> Mapping[Node, Node]:
@@ -92,10 +92,10 @@ class Compiled:
         )
 
     @cached_property
-    def headroom(self) -> Headroom | None:
+    def magnitude_floor(self) -> MagnitudeFloor | None:
         rules = (rule for flow in self.flows for rule in flow.rules.values())
         roots = (node for rule in rules for node in rule.fields)
-        return find_headroom(roots, self.bounding_fields or ())
+        return find_floor(roots, self.bounding_fields or ())
 
 
 def compile_program(program: Program) -> Compiled:

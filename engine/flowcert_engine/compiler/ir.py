@@ -79,7 +79,7 @@ class Cost(IntEnum):
 class Node:
     """A `fresh` node makes symbols.
 
-    A `single` one could give another result if evaluated again: it makes symbols, chooses a free
+    An `impure` one could give another result if evaluated again: it makes symbols, chooses a free
     parameter, or is rounded.
     """
 
@@ -89,7 +89,7 @@ class Node:
     span: Span | None
     free: frozenset["Node | Depends"]
     fresh: bool
-    single: bool
+    impure: bool
     cost: Cost
     serial: int
 
@@ -145,8 +145,8 @@ class Lambda:
 
     @property
     def inputs(self) -> tuple[Node, ...]:
-        """A split's sides may read a single node more often than the body does."""
-        sides = self.split.sides if self.split and self.body.single else ()
+        """A split's sides may read an impure node more often than the body does."""
+        sides = self.split.sides if self.split and self.body.impure else ()
         return self.body, *self.captured, *sides
 
     @property
@@ -232,7 +232,7 @@ _ELEMENTWISE = frozenset(
     | {Op.COMPARE, Op.NOT, Op.AND, Op.OR, Op.SELECT, Op.FREE, Op.EXTREME}
 )
 _NAMES = (Op.OPERAND, Op.PARAMETER)
-_SINGLE = (Op.TRAVERSE, Op.LP, Op.SORT, Op.ITERATE, Op.FREE)
+_IMPURE = (Op.TRAVERSE, Op.LP, Op.SORT, Op.ITERATE, Op.FREE)
 # How far into nested conditionals a test that is already decided is looked for.
 ASSUMED_DEPTH = 3
 # Folding stops here, so that repeated squaring cannot build a number of any size.
@@ -261,9 +261,9 @@ class Builder:
     def _given(self, test: Node, holds: bool, node: Node, depth: int = ASSUMED_DEPTH) -> Node:
         """A branch without the conditionals that repeat its test, as inlined functions do.
 
-        A single one stays whole, or a Lambda that captures it would evaluate its parts again.
+        An impure one stays whole, or a Lambda that captures it would evaluate its parts again.
         """
-        if node.op is not Op.SELECT or not depth or node.single:
+        if node.op is not Op.SELECT or not depth or node.impure:
             return node
         own, *branches = node.args
         if own is test:
@@ -285,8 +285,8 @@ class Builder:
             for each in lambdas:
                 free.update(free_in(each.body) - set(each.parameters), *map(free_in, each.captured))
             fresh = makes_symbols or any(each.fresh for each in inner)
-            single = fresh or op in _SINGLE or any(each.single for each in inner)
-            traits = frozenset(free), fresh, single, self._cost(op, args, data)
+            impure = fresh or op in _IMPURE or any(each.impure for each in inner)
+            traits = frozenset(free), fresh, impure, self._cost(op, args, data)
             self._nodes[key] = Node(op, args, data, span, *traits, serial=len(self._nodes))
         return self._nodes[key]
 
@@ -317,7 +317,7 @@ class Builder:
             return self.node(Op.NEGATE, args[1])
         if op is Op.MULTIPLY and values[1] == -1:
             return self.node(Op.NEGATE, args[0])
-        if op is Op.NEGATE and args[0].op is Op.NEGATE and not args[0].single:
+        if op is Op.NEGATE and args[0].op is Op.NEGATE and not args[0].impure:
             return args[0].args[0]
         return None
 

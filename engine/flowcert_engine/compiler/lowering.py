@@ -24,9 +24,9 @@ Scope = Mapping[str, Node]
 
 
 def _captured(fixed: Sequence[Node]) -> tuple[Node, ...]:
-    """With the single items of literal lists, which a body reads without their list."""
+    """With the impure items of literal lists, which a body reads without their list."""
     lists = (each for each in fixed if each.op is Op.LIST)
-    return (*fixed, *(item for each in lists for item in each.args if item.single))
+    return (*fixed, *(item for each in lists for item in each.args if item.impure))
 
 
 def builder_for(shape: source.Shape) -> Builder:
@@ -198,7 +198,7 @@ class Lowering:
 
     def _term_lambda(self, callback: source.Callback, scope: Scope) -> Lambda:
         plain = self._lambda(callback, scope)
-        if plain.body.single and any(each.single for each in plain.captured):
+        if plain.body.impure and any(each.impure for each in plain.captured):
             return plain  # A table captures nothing, so it would evaluate those again.
         split = split_by_sign(self.build, plain.body, *plain.parameters)
         return replace(plain, split=split)
@@ -217,7 +217,7 @@ class Lowering:
         result = self.build.node(Op.EACH, *lists, data=function)
         along = all(each in self.along_fan_in for each in lists)
         # This lowers the function a second time, so it must give the same result both times.
-        if along and not result.single and not self._mention_common(captured):
+        if along and not result.impure and not self._mention_common(captured):
             self.along_fan_in[result] = apply(*(self.along_fan_in[each] for each in lists))
         return result
 

@@ -1,7 +1,7 @@
 """Finds pairs of traversals that are mirror images, as a lower and an upper bound usually are.
 
 If h(n, c) = -g(n, -c), then traversing and mapping e with h gives minus what -e gives with g. So
-both can be rows of one walk, which halves the number of array calls on small layers.
+both can be rows of one back-substitution, which halves the number of array calls.
 """
 
 from collections import defaultdict
@@ -21,7 +21,7 @@ def find_mirrors(fields: Iterable[Node]) -> dict[Node, Node]:
     pending: list[tuple[Node, Path]] = [(field, ()) for field in fields]
     while pending:
         node, path = pending.pop()
-        if node.single and path not in paths[node]:
+        if node.impure and path not in paths[node]:
             paths[node].add(path)
             if node.op is Op.SELECT:
                 test, then, otherwise = node.args

@@ -149,7 +149,9 @@ class Analyzer:
         compiled, grids = self.certifier.compiled, self._grids
         if grids.boxes != len(boxes):
             grids = self._grids = Grids(len(boxes))
-        space = Space(self.network, grids, self._dyadic, floored=compiled.headroom is not None)
+        space = Space(
+            self.network, grids, self._dyadic, floored=compiled.magnitude_floor is not None
+        )
         with np.errstate(all="ignore"):
             run = Run(space, OPERATIONS, deadline, compiled.start, self._persistent)
             one = Pass(compiled, run, known)

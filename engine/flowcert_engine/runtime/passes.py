@@ -103,8 +103,8 @@ class Pass:
         self._store(layer, fields, visited)
         lower, upper = self._record_bounds(task.step)
         magnitude = np.maximum(-lower, upper)
-        if headroom := self.compiled.headroom:
-            magnitude = storing.with_headroom(magnitude, fields, headroom, frame)
+        if floor := self.compiled.magnitude_floor:
+            magnitude = storing.floored(magnitude, fields, floor, frame)
         self.space.set_magnitude(layer, magnitude)
         for position in self.absorbing:
             fields[position] = storing.absorbed(fields[position], frame)

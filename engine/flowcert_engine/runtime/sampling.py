@@ -88,7 +88,9 @@ class Sampler:
     def _run(self, small: Local, ends: Range, choices: Floats) -> list[list[Lines]]:
         compiled, layers = self.compiled, small.network.layers
         lower, upper = (np.tile(end.ravel(), (len(choices), 1)) for end in ends)
-        space = Space(small.network, Grids(len(choices)), False, compiled.headroom is not None)
+        space = Space(
+            small.network, Grids(len(choices)), False, compiled.magnitude_floor is not None
+        )
         run = Run(space, OPERATIONS, None, compiled.start, {})
         run.parameters = dict(zip(self.parameters, choices.T, strict=True))
         known = {}

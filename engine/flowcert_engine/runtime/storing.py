@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Mask
-from flowcert_engine.compiler.gains import Headroom
+from flowcert_engine.compiler.amplification import MagnitudeFloor
 from flowcert_engine.numerics.rounding import SAFETY, gamma
 from flowcert_engine.runtime.blocks.kinds import Diagonal, Lookup
 from flowcert_engine.runtime.rules.frames import Frame
@@ -48,14 +48,14 @@ def not_finite(fields: Sequence[Value]) -> tuple[int, Mask] | None:
     return None
 
 
-def with_headroom(
-    magnitude: Floats, fields: Sequence[Value], headroom: Headroom, frame: Frame
+def floored(
+    magnitude: Floats, fields: Sequence[Value], floor: MagnitudeFloor, frame: Frame
 ) -> Floats:
-    """A layer's magnitudes, raised so that no map gains much by replacing a neuron by a field."""
-    for position in headroom.fields:
+    """A layer's magnitudes, raised so that no map amplifies an error much. See `find_floor`."""
+    for position in floor.fields:
         if isinstance(value := fields[position], Number | Form):
             size = forms.sizes(as_form(value, frame.space), frame)
-            magnitude = np.fmax(magnitude, size * headroom.share)
+            magnitude = np.fmax(magnitude, size * floor.share)
     return magnitude
 
 

@@ -44,7 +44,7 @@ def _decide_exactly(frame: Frame, node: Node, truth: Truth) -> Truth:
             return truth
         exact &= (number.error() == 0) & np.isfinite(number.value)
         columns.append(number.spread(len(frame)).value)
-    # Ties come in crowds, as in the blank parts of an image.
+    # Many rows have the same operands, as in the blank parts of an image.
     outcomes: dict[tuple[float, ...], bool | None] = {}
     rows = np.flatnonzero(exact)
     for row, case in zip(rows, map(tuple, np.stack(columns, axis=1)[rows].tolist()), strict=True):
@@ -160,7 +160,7 @@ def _outcomes(frame: Frame, node: Node, rows: Indices | None) -> list[tuple[Any,
         chosen = then if taken else otherwise
         if taken is None:
             parts.append((own, join(branch.value(then), branch.value(otherwise), branch)))
-        elif chosen.op is Op.SELECT and not chosen.single:
+        elif chosen.op is Op.SELECT and not chosen.impure:
             parts += _outcomes(branch, chosen, own)
         else:
             parts.append((own, branch.value(chosen)))

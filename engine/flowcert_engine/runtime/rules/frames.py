@@ -140,7 +140,7 @@ class Frame(Rows):
             # A leaf is quicker to make again than to look up.
             if self._parent is not None and node.op not in _REMADE:
                 found = self._inherited(node)
-            if found is None and node.single and node in self.run.rule.shared:
+            if found is None and node.impure and node in self.run.rule.shared:
                 found = self._once(node)
             elif found is None:
                 found = self.run.operations[node.op](self, node)

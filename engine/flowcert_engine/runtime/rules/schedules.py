@@ -88,12 +88,15 @@ class Order:
 
 
 class _Sources:
-    """What a traversal's priority, stop and replacement come to on whole sources."""
+    """What a traversal's priority, stop and replacement come to on whole sources.
+
+    `stops` marks the cells that stop, in each source of which only some do.
+    """
 
     def __init__(self, run: Run, step: Step, node: Node, reader: SignSplit | None) -> None:
         self._run, self._step, self._reader = run, step, reader
         self._traversal: Traversal = node.data
-        self._stops: dict[int, Mask] = {}
+        self.stops: dict[int, Mask] = {}
         self._priorities: dict[int, float | None] = {}
         if self._traversal.has_fixed_order:
             key = node, step.layer if self._traversal.by_step else None
@@ -101,7 +104,7 @@ class _Sources:
 
     def is_uniform(self, source: int) -> bool:
         """Whether all terms of a source share their priority and their stop."""
-        return self.priority(source) is not None and source not in self._stops
+        return self.priority(source) is not None and source not in self.stops
 
     def _values(self, function: Lambda, source: int) -> Floats | None:
         """By cell, if the function reads nothing of a term but its variable."""
@@ -126,7 +129,7 @@ class _Sources:
             if anywhere(stopping):
                 if traversal.has_fixed_order or self.table(source) is None:
                     return None
-                self._stops[source] = stopping
+                self.stops[source] = stopping
         if (values := self._values(traversal.priority, source)) is None:
             return None
         first: float = values.item(0)
@@ -135,8 +138,8 @@ class _Sources:
     def table(self, source: int) -> Table | None:
         if (split := self._traversal.replace.split) is None:
             return None
-        if source in self._stops:
-            return self._partial(source, split, self._stops[source])
+        if source in self.stops:
+            return self._partial(source, split, self.stops[source])
         return table_of(self._run, self._step, split, source)
 
     def _partial(self, source: int, split: SignSplit, stops: Mask) -> Table:

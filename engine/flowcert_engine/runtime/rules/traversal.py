@@ -111,7 +111,10 @@ class _Traversal(BackSubstitution):
         self.frame, self.order, self.then = frame, order, then
         self.rounds: dict[int, int] = {}
         self.visits: dict[int, Block] = {}
-        self._chunk_rows = 0
+        self._chunk_rows, count = 0, len(frame.box)
+        self._budget = BUDGET_ENTRIES if frame.step.image else int(BUDGET_ENTRIES * UNTILED_SHARE)
+        room = self._budget if 2 * count <= 3 * LEAST_ROWS else CACHED_ENTRIES
+        self._may_outgrow = count * frame.space.widest >= room
 
     def result(self, needed: bool = True) -> Value:
         if needed:
@@ -123,10 +126,9 @@ class _Traversal(BackSubstitution):
 
     def pick(self, due: list[Replacement] | None) -> Picked:
         self.frame.run.check_deadline()
-        if due == [] or self._outgrows(due):
+        if due == [] or (self._may_outgrow and self._outgrows(due)):
             return []
-        # The terms that stop would go round a cycle for ever, were they taken with their source.
-        if due is None or any(e.table and e.table.partial and e.source in self.rounds for e in due):
+        if due is None or (self.order.sources.stops and self._repeats_a_stop(due)):
             return self._pick_terms()
         picked = []
         for replacement, block in super().pick(due):
@@ -140,18 +142,18 @@ class _Traversal(BackSubstitution):
     def replace_without_table(self, source: int, block: Block, radius: Floats | None) -> None:
         self.total.add(map_terms(self.frame, source, block, radius, self.order.traversal.replace))
 
+    def _repeats_a_stop(self, due: list[Replacement]) -> bool:
+        """In a cycle, only going term by term shows when none but stopped terms are left."""
+        return any(e.source in self.rounds and e.source in self.order.sources.stops for e in due)
+
     def _outgrows(self, due: list[Replacement] | None) -> bool:
         """Whether the next step is too large for these rows at once. If so, it sets how many go."""
         count, space, blocks = len(self.frame.box), self.frame.space, self.total.blocks
-        budget = int(BUDGET_ENTRIES * (1 if self.frame.step.image else UNTILED_SHARE))
-        room = budget if 2 * count <= 3 * LEAST_ROWS else CACHED_ENTRIES
-        if count * space.widest < room:
-            return False
         width = 1
         for each in due or map(self.method.schedule.alone, blocks):
             block = blocks[each.source]
             width += width_after(each.table, block, space) if each.table else block.size
-        rows = max(1, min(budget // width, max(LEAST_ROWS, CACHED_ENTRIES // width)))
+        rows = max(1, min(self._budget // width, max(LEAST_ROWS, CACHED_ENTRIES // width)))
         self._chunk_rows = rows if 2 * count > 3 * rows else 0
         return bool(self._chunk_rows)
 

@@ -160,8 +160,8 @@ def sum_runs(form: Form, starts: Indices, at: Rows) -> Form:
     if form.blocks:
         error += at.space.underflow * (lengths > 1)
     if at.space.dyadic:
-        rough = total(np.broadcast_to(~form.is_dyadic(), owner.shape).astype(float))
-        error[(rough == 0) & (lengths <= DYADIC_TERMS)] = 0
+        inexact = total(np.broadcast_to(~form.is_dyadic(), owner.shape).astype(float))
+        error[(inexact == 0) & (lengths <= DYADIC_TERMS)] = 0
     blocks = {source: sum_rows(block, starts) for source, block in form.blocks.items()}
     return Form(Number(total(constant.value), error + total(constant.error())), blocks)
 

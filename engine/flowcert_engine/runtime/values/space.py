@@ -16,7 +16,7 @@ from flowcert_engine.numerics.intervals import Interval
 from flowcert_engine.numerics.rounding import LEAST_MARGIN, NEGLIGIBLE, SAFETY, TINY, constant
 from flowcert_engine.runtime.blocks.kinds import DROPPED_SHARE, Diagonal, Lookup, reserve
 
-# In a map, an error grows by the ratio of a neuron's replacement to its magnitude. Where that can
+# A map amplifies error by the ratio of a neuron's replacement to its magnitude. Where that can
 # be large, no neuron counts as less than this share of its layer, or of one if that is all zeros.
 MAGNITUDE_FLOOR = 2.0**-20
 _TINY, _LEAST_MARGIN = constant(TINY), constant(LEAST_MARGIN)
@@ -48,7 +48,7 @@ class Grids(dict[int, Grid]):
 
 
 class Space:
-    """`dyadic` tells that the weights are dyadic numbers, so that looking for exact results pays.
+    """`dyadic` tells that the weights have few bits, so that looking for exact results pays.
 
     `underflow` bounds the value that a form loses if all its coefficients underflow, and
     `least_margin` is at least that.
