@@ -21,8 +21,9 @@ from flowcert_engine.repair.retrain import Training, retrain
 MOST_EFFORT = 2.0**10
 # Past this drift every layer is retrained, and the result is taken if it has this share of it.
 TOLERATED_DRIFT, ENOUGH_GAIN = 0.03, 0.9
-# Weight decay shrinks what no input needs, which keeps the proof short.
-FOR_LESS_DRIFT = Training(step=16, hinge=0.2, decay=0.05)
+FOR_LESS_DRIFT = Training(step=16, hinge=0.2)
+# Weight decay shortens the proof at some cost in drift, so it grows while the repair lasts.
+DECAY_STEP, MOST_DECAY = 0.008, 0.2
 # A kept input at which the original is unsafe has to change, so it counts for little.
 UNSAFE_RELEVANCE = 1e-3
 
@@ -41,7 +42,7 @@ class Fitter:
         y = original.outputs(kept)
         safe = np.min([each.distance(kept, y) for each in requirements], axis=0) > 0
         self._kept = KeptInputs(kept, y, np.where(safe, 1, UNSAFE_RELEVANCE), are_logits)
-        self._tolerance = TOLERATED_DRIFT
+        self._tolerance, self._decay = TOLERATED_DRIFT, 0.0
         self._requirements, self._rng, self._effort = requirements, rng, 1.0
         self._last_layer = LastLayer(original, self._kept)
 
@@ -63,8 +64,9 @@ class Fitter:
         """The last layer can always meet a bound on one side, if only by ignoring its inputs."""
         if (drift := self._drift(fitted)) <= self._tolerance:
             return fitted
-        base = self._last_layer.base
-        base = retrain(base, constraints, self._kept, FOR_LESS_DRIFT, self._rng, deadline)
+        self._decay = min(self._decay + DECAY_STEP, MOST_DECAY)
+        base, training = self._last_layer.base, FOR_LESS_DRIFT._replace(decay=self._decay)
+        base = retrain(base, constraints, self._kept, training, self._rng, deadline)
         last_layer = LastLayer(base, self._kept)
         other = last_layer.solve(constraints, deadline)
         if other is None or self._drift(other) > ENOUGH_GAIN * drift:

@@ -24,8 +24,9 @@ SAMPLES = 2_000
 MOST_HALVINGS = 20
 # The chance of a flip below which one neuron is as cheap to keep as another.
 RARE = 2e-3
-# The search's share of the time on the whole box. It shrinks with the box.
-SEARCH_SHARE = 0.1
+# Where signs keep less than this of a box, the search tries to prove all of it. It gets this share
+# of the time on the whole box, and less on a smaller one.
+ENOUGH_SHARE, SEARCH_SHARE = 0.9, 0.1
 
 
 def widen(
@@ -73,11 +74,11 @@ def _larger_and_larger(
 
     def attempt(scale: float) -> _Proved | None:
         ends = _shrunk(box, x, scale)
-        if verifier.proves(ends, SEARCH_SHARE * scale):
+        region = _Signs(verifier, x, ends).region(progress)
+        share = 0.0 if region is None else float(region.contains(_samples(*ends, 1)).mean())
+        if share < ENOUGH_SHARE and verifier.proves(ends, SEARCH_SHARE * scale):
             return _Proved(Polytope.of_box(*ends), scale, 1.0)
-        if (region := _Signs(verifier, x, ends).region(progress)) is None:
-            return None
-        return _Proved(region, scale, float(region.contains(_samples(*ends, 1)).mean()))
+        return None if region is None else _Proved(region, scale, share)
 
     best = next(filter(None, (attempt(0.5**k) for k in range(MOST_HALVINGS))), None)
     if best is None:
