@@ -42,6 +42,10 @@ class Comparison(Answer):
         """One proof is enough."""
         return any(self.entries)
 
+    def __repr__(self) -> str:
+        verdicts = ", ".join(f"{each.certifier}: {each.verdict.value}" for each in self.entries)
+        return f"<One pass each. {verdicts}>"
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Standings(Answer, lists.InstanceResults):
@@ -57,6 +61,14 @@ class Standings(Answer, lists.InstanceResults):
         """Each instance is proved by some certifier, and violated under none."""
         rows = by_instance(self.entries, len(self.certifiers))
         return all(map(any, rows)) and all(each.verdict != "violated" for each in self.entries)
+
+    def __repr__(self) -> str:
+        count = len(self.entries) // len(self.certifiers)
+        tallies = (
+            f"{each.certifier}: {each.count('holds')} holds, {each.count('violated')} violated"
+            for each in self.certifiers
+        )
+        return f"<Of {count} instances. {'; '.join(tallies)}>"
 
 
 @job

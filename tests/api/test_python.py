@@ -42,6 +42,10 @@ def test_only_a_proved_yes_passes_an_assert(folder):
 def test_a_failed_assert_gives_its_reason(folder):
     with pytest.raises(AssertionError, match=r"Violated.*breaks Y_0 < 1"):
         assert api.certify("interval", "sum.onnx", domain=ROWS, post="Y_0 < 1", timeout=None)
+    with pytest.raises(AssertionError, match="interval: unknown"):
+        assert api.compare(["interval"], "sum.onnx", "false.vnnlib")
+    with pytest.raises(AssertionError, match="interval: 0 holds, 1 violated"):
+        assert api.compare_instances(["interval"], "list.csv")
 
 
 def test_what_a_notebook_has_at_hand(folder):
