@@ -210,7 +210,8 @@ def _simple(value: Any) -> str:
 
 def _derivation_notes(result: Derivation) -> Iterator[str]:
     yield f"Postcondition: {result.problem.postcondition.text}."
-    yield f"The test input {listed(result.problem.input)} gives {listed(result.output)}."
+    before = f" before the {result.problem.left_out}" if result.problem.left_out else ""
+    yield f"The test input {listed(result.problem.input)} gives {listed(result.output)}{before}."
     if result.extent is Extent.EMPTY and result.problem.box is not None:
         yield "Only the inputs of the box were considered."
     if not result.met:
