@@ -2,6 +2,7 @@
 
 p_i = 1 / (1 + odds_i), where odds_i is the sum of exp(z_j - z_i) over the other j. The differences
 are linear, so what two scores share cancels before anything is relaxed, and no product is needed.
+Where the pairs are too many, p_i = exp(d_i - log(sum of exp(d_j))), with d = z - max z.
 """
 
 import numpy as np
@@ -12,12 +13,12 @@ from flowcert_engine.network.functions.formula import X, call, maximum, minimum
 from flowcert_engine.network.reals import reals
 from flowcert_engine.network.views import View
 
-# A longer row has too many pairs, and is divided by its sum instead.
-LONGEST_PAIRED_ROW = 64
+# Short rows have fewer pairs than the other form has neurons.
+SHORT_ROW, MOST_PAIRS = 6, 2048
 # A score that a constant puts this far below another is masked, and its odds could overflow.
 FAINT = 200.0
 
-EXP = call("exp", X)
+EXP, EXP_OF_LOG = call("exp", X), call("exp", minimum(X, 0))
 PROBABILITY, LOG_PROBABILITY = 1 / (maximum(X, 0) + 1), -call("log", maximum(X, 0) + 1)
 
 
@@ -55,8 +56,9 @@ def softmax(builder: Builder, z: View, live: Mask, logarithm: bool = False) -> V
         return constant_view(reals(np.zeros(z.shape)))
     shifts = np.where(live, z.shift.broadcast(z.shape).value, -np.inf)
     wanted = live & (shifts >= shifts.max(axis=1, keepdims=True) - FAINT)
-    if z.shape[1] > LONGEST_PAIRED_ROW:
-        return _placed(builder, [(live, _by_division(builder, z, live, logarithm))])
+    if z.shape[1] > SHORT_ROW and z.size * (z.shape[1] - 1) > 2 * MOST_PAIRS:
+        logs = _logarithms(builder, z, wanted, live)
+        return _placed(builder, [(live, logs if logarithm else builder.apply(EXP_OF_LOG, logs))])
     function = LOG_PROBABILITY if logarithm else PROBABILITY
     p = _placed(builder, [(wanted, builder.apply(function, odds(builder, z, wanted, live)))])
     if not (faint := live & ~wanted).any():
@@ -72,19 +74,16 @@ def softmax(builder: Builder, z: View, live: Mask, logarithm: bool = False) -> V
     return _placed(builder, [(wanted, p.take(np.flatnonzero(wanted))), (faint, rest)])
 
 
-def _by_division(builder: Builder, z: View, live: Mask, logarithm: bool) -> View:
-    """exp(z - max z) over its sum, which is at least 1, at the live entries in order."""
+def _logarithms(builder: Builder, z: View, wanted: Mask, live: Mask) -> View:
+    """At the live entries in order. The maximum is of the `wanted` ones, so a sum is 1 or more."""
     own = np.flatnonzero(live)
     used, rows = np.unique(own // z.shape[1], return_inverse=True)
-    places = np.where(live[used], np.arange(z.shape[1]), live[used].argmax(axis=1)[:, None])
+    places = np.where(wanted[used], np.arange(z.shape[1]), wanted[used].argmax(axis=1)[:, None])
     largest = builder.pool("Maxpool", z, places + z.shape[1] * used[:, None])
     d = builder.add([z.take(own), -largest.take(rows)])
-    powers = builder.apply(call("exp", minimum(X, 0)), d)
+    powers = builder.apply(EXP_OF_LOG if (wanted == live).all() else EXP, d)
     total = _sums(builder, powers, rows, len(used))
-    if logarithm:
-        return builder.add([d, -builder.apply(call("log", maximum(X, 1)), total).take(rows)])
-    shares = builder.apply(1 / maximum(X, 1), total).take(rows)
-    return builder.elementwise("Neuron_mult", powers, shares)
+    return builder.add([d, -builder.apply(call("log", maximum(X, 1)), total).take(rows)])
 
 
 def _placed(builder: Builder, parts: list[tuple[Mask, View]]) -> View:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from flowcert_engine.certifier import load_certifier
+from flowcert_engine.network import softmax
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.load import load_network
 from flowcert_engine.properties.vnnlib import load_property
@@ -134,6 +135,13 @@ def test_bounds_contain_sampled_outputs(seed, block):
         assert (bounds.lower <= y.min(axis=0)).all()
         assert (bounds.upper >= y.max(axis=0)).all()
         assert (bounds.upper - bounds.lower)[0].max() < 0.1
+
+
+@pytest.mark.parametrize("block", ["log softmax", "attention", "least float mask", "filled mask"])
+def test_the_form_for_many_scores_keeps_to_masks(block, monkeypatch):
+    monkeypatch.setattr(softmax, "SHORT_ROW", 0)
+    monkeypatch.setattr(softmax, "MOST_PAIRS", 0)
+    test_bounds_contain_sampled_outputs(0, block)
 
 
 @pytest.mark.parametrize("block", ["attention", "layer norm", "long softmax", "lstm", "gru"])
