@@ -45,7 +45,9 @@ def parse_condition(text: str, vocabulary: Vocabulary, what: str = "condition") 
         cause = reader.explain(error)
     except Malformed as error:
         cause = str(error)
-    raise InputError(f"Cannot read the {what} {text[:200]!r}. {cause}")
+    raise InputError(
+        f"Cannot read {what if what[0] == '-' else 'the ' + what} {text[:200]!r}. {cause}"
+    )
 
 
 @v_args(inline=True)

@@ -7,6 +7,7 @@ neuron of the second run is its twin plus a change, which the mean value theorem
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -30,6 +31,10 @@ from flowcert_engine.search.paths.exact import is_affordable, settle_exactly
 from flowcert_engine.search.paths.linear import Leaf, deepest_on_path, has_paths
 
 SAMPLES = 32
+SCORE_CUTS = (0.4, 1.5, 3.0, 6.0)
+
+Band = tuple[float, float]
+WHOLE: Band = -np.inf, np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,11 +142,34 @@ def _from_twins(
     return builder.in_order(builder.add(parts))
 
 
+def bands_of(network: Network) -> list[Band]:
+    """A tree splits no curve, and a Sigmoid is steep only where a binary classifier is unsure."""
+    cuts = [-np.inf, *(-each for each in reversed(SCORE_CUTS)), *SCORE_CUTS, np.inf]
+    steepest_first = sorted(pairwise(cuts), key=lambda band: abs(sum(band)))
+    return steepest_first if _probability(network) else [WHOLE]
+
+
+def _probability(network: Network) -> int:
+    """The layer of a last activation that is one Sigmoid, or else 0."""
+    for number, layer in reversed(list(enumerate(network.layers))):
+        if isinstance(layer, Elementwise):
+            return number if (layer.operator, layer.size) == ("Sigmoid", 1) else 0
+    return 0
+
+
 class DifferenceTree:
-    """Splits ReLUs of both runs, and of their changes. `tried` gets inputs that seem unsafe."""
+    """Splits ReLUs of both runs, and of their changes. `tried` gets inputs that seem unsafe.
+
+    It covers the inputs on which the first run's score lies in one of the `bands_of` its network.
+    """
 
     def __init__(
-        self, pair: Pair, cases: Indices, bounder: Bounder, tried: Callable[[Floats], None]
+        self,
+        pair: Pair,
+        cases: Indices,
+        band: Band,
+        bounder: Bounder,
+        tried: Callable[[Floats], None],
     ) -> None:
         self._pair, self._tried, self._deadline = pair, tried, bounder.deadline
         builder = Builder(Input("X", len(pair.box.lower)))
@@ -158,6 +186,8 @@ class DifferenceTree:
         self._kinks: dict[int, Kinks] = {}
         self._changes: list[Kinks] = []
         for number, layer in enumerate(self._network.layers[1:], 1):
+            if band != WHOLE and number == runs[0][_probability(pair.networks[0])]:
+                program.require([(1.0, variables[layer.sources[0]])], *band)
             variables.append(program.layer(layer, variables))
             if is_relu(layer):
                 self._kinks[number] = program.kinks(variables[layer.sources[0]], variables[number])

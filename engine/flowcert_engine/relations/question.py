@@ -24,7 +24,7 @@ from flowcert_engine.relations.derivative import (
     falling_pairs,
     sample,
 )
-from flowcert_engine.relations.difference import DifferenceTree, Pair, bound_sides
+from flowcert_engine.relations.difference import DifferenceTree, Pair, bands_of, bound_sides
 from flowcert_engine.relations.program import fits_a_program
 from flowcert_engine.relations.runs import is_relu, network_of, with_plain_kinks
 from flowcert_engine.relations.slopes import NoBound
@@ -199,18 +199,22 @@ class Question:
 
     def split_differences(self, progress: Progress) -> None:
         for part in (each for each in self.parts if each.cases and self._has_programs()):
-            tried = partial(self._confirm, part.region)
+            tried, closed = partial(self._confirm, part.region), part.open.copy()
             with suppress(NoBound):
-                tree = DifferenceTree(part.pair, np.array(part.cases), self._bounder, tried)
-                for case in part.cases:
-                    part.open[case] = not tree.close(case, self._counter(progress))
+                for band in (each for each in bands_of(self._networks[0]) if closed.any()):
+                    cases = np.flatnonzero(closed)
+                    tree = DifferenceTree(part.pair, cases, band, self._bounder, tried)
+                    for case in cases.tolist():
+                        closed[case] = tree.close(case, self._counter(progress))
+                part.open[closed] = False
 
     def _has_programs(self) -> bool:
         return fits_a_program(self._networks) and self._bounder.has_rule("Relu")
 
     def _counter(self, progress: Progress) -> Callable[[float], None]:
         """For one tree. It hears of each node, with the share of the tree that the node closes."""
-        closed, before, cases = 0.0, self.decided, sum(len(part.open) for part in self.parts)
+        closed, before = 0.0, self.decided
+        cases = sum(len(part.open) for part in self.parts) * len(bands_of(self._networks[0]))
 
         def solved(share: float) -> None:
             nonlocal closed

@@ -121,7 +121,11 @@ def command(
         run(lambda bar: flowcert.certify_instances(instances, progress=bar, **shared), as_json)
     _refuse(of_list, "is for a list", "Add --instances FILE.")
     if files and data:
-        _refuse(of_region, "is for one region, and --data makes one around each sample")
+        _refuse(
+            of_region,
+            "is for one region, and --data makes one around each sample",
+            "For the ranges of a table, use --domain in place of --data.",
+        )
         run(lambda bar: flowcert.certify_data(files[0], data, progress=bar, **shared), as_json)
     if not data:
         _refuse(of_data, "describes a data set, and there is none", "Add --data FILE.")

@@ -110,6 +110,16 @@ def test_a_binary_classifier_speaks_for_its_second_class(tmp_path, final, size):
     assert ask(model, ignore=["b"], tolerance="0.06").verdict is VIOLATED
 
 
+def test_a_probability_moves_only_where_its_sigmoid_is_steep(tmp_path):
+    """The scores differ by a tenth of themselves, and the probabilities by at most 0.0213."""
+    nodes = [node("MatMul", "x w", "z"), node("Sigmoid", "z", "y")]
+    models = [
+        write_onnx(tmp_path / f"{w}.onnx", nodes, [1, 2], {"w": [[w], [w]]}) for w in (20.0, 22.0)
+    ]
+    assert ask(*models, tolerance="0.0214").verdict is HOLDS
+    assert ask(*models, tolerance="0.0212").verdict is VIOLATED
+
+
 def test_a_model_is_the_same_without_its_dead_neurons_and_in_another_order(dense):
     (w, b), (v, c) = dense_parameters(1, (2, 12, 3))
     b[:3], kept = -3, np.random.default_rng(0).permutation(np.arange(3, 12))
