@@ -65,7 +65,10 @@ class Solver:
         return self.optimised(halves, CHILD, cut)
 
     def with_cuts(self, leaves: Sequence[Subproblem]) -> list[Subproblem]:
-        """Leaves that reached their target in the fast executor alone, ready to be split."""
+        """Leaves that reached their target in the fast executor alone, ready to be split.
+
+        Each keeps the bound that it has.
+        """
         found: list[Subproblem] = []
         with np.errstate(all="ignore"):
             for batch in self._batches(leaves):
@@ -73,8 +76,8 @@ class Solver:
                 (part,) = ascend(
                     self._fast, batch, never, replace(CHILD, steps=0), self._check_deadline
                 )
-                found += part.batch.subproblems(np.fmin(part.bounds, 0), self._brancher.cuts(part))
-        return found
+                found += part.batch.subproblems(part.bounds, self._brancher.cuts(part))
+        return [new._replace(bound=old.bound) for new, old in zip(found, leaves, strict=True)]
 
     def optimised(
         self, leaves: Sequence[Subproblem], schedule: Schedule, cut: bool

@@ -106,8 +106,8 @@ class Grower:
         leaves = [leaf for leaf in leaves if leaf.cut is not None or leaf.bound > 0]
         leaves += self._solver.optimised(final, LAST, cut=False)
         hopeful = [leaf for leaf in leaves if leaf.bound > 0]
-        proved = self._solver.confirmed(hopeful) > 0
-        failed = [leaf for leaf, closed in zip(hopeful, proved, strict=True) if not closed]
+        proved = zip(hopeful, self._solver.confirmed(hopeful).tolist(), strict=True)
+        failed = [leaf._replace(bound=bound) for leaf, bound in proved if not bound > 0]
         short, remaining = [leaf for leaf in leaves if not leaf.bound > 0], []
         for leaf in short + self._solver.with_cuts(failed):
             if leaf.cut is not None:
