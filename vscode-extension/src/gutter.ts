@@ -25,7 +25,6 @@ export class Gutter {
         gutterIconSize: "contain",
         isWholeLine: true,
         after: {
-          contentText: state,
           color: new vscode.ThemeColor(COLOURS[state] ?? "editorCodeLens.foreground"),
           fontStyle: "italic",
           margin: "0 0 0 2em",
@@ -66,14 +65,15 @@ export class Gutter {
       const rules = known?.version === editor.document.version ? known.rules : [];
       const taken = new Set<number>(); // Rules that share a line show the worst of their states.
       for (const { state, decoration } of this.icons) {
-        const lines = rules
-          .filter((rule) => rule.state === state && !taken.has(rule.line))
-          .map((rule) => rule.line);
-        for (const line of lines) taken.add(line);
-        editor.setDecorations(
-          decoration,
-          lines.map((line) => new vscode.Range(line, 0, line, 0)),
-        );
+        const marks: vscode.DecorationOptions[] = [];
+        for (const { line, inherited } of rules.filter((rule) => rule.state === state)) {
+          if (taken.has(line)) continue;
+          taken.add(line);
+          const contentText = inherited ? `inherited: ${state}` : state;
+          const range = new vscode.Range(line, 0, line, 0);
+          marks.push({ range, renderOptions: { after: { contentText } } });
+        }
+        editor.setDecorations(decoration, marks);
       }
     }
   }

@@ -14,7 +14,8 @@ export const RULE_STATES = [
 export interface Rules {
   uri: string;
   version: number;
-  rules: { line: number; state: (typeof RULE_STATES)[number] }[];
+  /** An inherited rule's line is that of its transformer. */
+  rules: { line: number; state: (typeof RULE_STATES)[number]; inherited: boolean }[];
 }
 
 /** The parameters of `flowcert/pickFile`, which is answered with a path or null. */

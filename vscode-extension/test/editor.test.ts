@@ -65,7 +65,7 @@ async function showCounterexample(): Promise<void> {
     return appears(plot);
   });
   const hover = code.page.locator(".monaco-hover").filter({ has: code.page.locator("img") });
-  assert.match(await hover.innerText(), /is unsound.*prev\[l\] = -?\d/s);
+  assert.match(await hover.innerText(), /is unsound.*prev\[l\]\s=\s-?\d/s);
   const values = hover.locator("td td code");
   assert.ok(await values.evaluateAll((all) => all.every((e) => e.getClientRects().length === 1)));
   await until("the plot is drawn", () =>
@@ -313,6 +313,7 @@ step("a wrong server path is named, until it is mended", async () => {
 step("the walkthrough stays beside the example, which opens again once edited", async () => {
   const certifier = path.join(code.root, "demo", "certifier.cf");
   const openExample = async () => {
+    await code.page.locator(".step-title", { hasText: "Open the example" }).click();
     await code.page.locator(".monaco-button", { hasText: "Open the example" }).click();
     await code.page.getByText("A folder for the example").waitFor();
     await code.page.locator(".quick-input-box input").fill("~/demo");
@@ -324,11 +325,11 @@ step("the walkthrough stays beside the example, which opens again once edited", 
   await code.choose("Get started with Flowcert");
   await openExample();
   await gutterShows("proved", "proved");
-  await code.command("View: Close Editor");
+  await code.tab("certifier.cf").last().click({ button: "middle" });
   fs.writeFileSync(certifier, `// Mine.\n${fs.readFileSync(certifier, "utf8")}`);
   await openExample();
   await code.line("// Mine.").waitFor();
-  await code.command("View: Close Editor");
+  await code.tab("certifier.cf").last().click({ button: "middle" });
   await code.command("Notifications: Clear All Notifications");
 });
 

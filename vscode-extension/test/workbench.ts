@@ -18,7 +18,8 @@ const EXTENSION = path.resolve(__dirname, "..");
 const PROJECT = path.dirname(EXTENSION);
 const TOOLS = path.join(PROJECT, ".tools", "code-server", "bin");
 const PATIENCE = 120_000;
-export const WINDOW = { width: 1400, height: 900 };
+const SOON = 5000;
+const WINDOW = { width: 1400, height: 900 };
 
 const SETTINGS = {
   "breadcrumbs.enabled": false,
@@ -57,7 +58,11 @@ export async function until(what: string, holds: () => boolean | Promise<boolean
 
 /** Whether something shows soon. If it does not, the caller tries again. */
 export function appears(locator: Locator): Promise<boolean> {
-  return locator.waitFor({ timeout: 5000 }).then(
+  return succeeds(locator.waitFor({ timeout: SOON }));
+}
+
+function succeeds(attempt: Promise<unknown>): Promise<boolean> {
+  return attempt.then(
     () => true,
     () => false,
   );
@@ -199,10 +204,19 @@ export class Workbench {
       );
   }
 
-  async command(title: string): Promise<void> {
-    await this.page.keyboard.press("F1");
-    await this.page.locator(".quick-input-box input").fill(`>${title}`);
-    await this.choose(title);
+  command(title: string): Promise<void> {
+    return this.pick(`>${title}`, title);
+  }
+
+  /** The palette closes if an editor takes the focus, as one does when its neighbour has closed. */
+  private async pick(typed: string, label: string): Promise<void> {
+    const row = this.page.locator(".quick-input-list-row").filter({ hasText: label }).first();
+    await until(`the palette offers ${label}`, async () => {
+      await this.page.keyboard.press("F1");
+      const input = this.page.locator(".quick-input-box input");
+      return (await succeeds(input.fill(typed, { timeout: SOON }))) && appears(row);
+    });
+    await row.click();
   }
 
   async choose(label: string): Promise<void> {
@@ -220,7 +234,7 @@ export class Workbench {
     await this.page.locator(".find-widget").getByRole("button", { name: "Close" }).click();
     await this.page.locator(".monaco-editor.focused").waitFor();
     await this.page.keyboard.insertText(text);
-    await this.line(text).waitFor();
+    await this.line(text).first().waitFor();
   }
 
   write(name: string, text: string): void {
@@ -239,9 +253,7 @@ export class Workbench {
   /** Show a file of the folder in the first group. */
   async show(name: string): Promise<void> {
     await this.command("View: Focus First Editor Group");
-    await this.page.keyboard.press("F1");
-    await this.page.locator(".quick-input-box input").fill(path.join(this.folder, name));
-    await this.choose(name);
+    await this.pick(path.join(this.folder, name), name);
     await this.tab(name).and(this.page.locator(".active")).waitFor();
   }
 

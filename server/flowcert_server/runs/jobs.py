@@ -152,7 +152,7 @@ def _finished(
         actions += _on_counterexample(question, result, report, files)
     if isinstance(result, flowcert.Derivation | flowcert.Cover | flowcert.Widening):
         actions += _exports(question, result, files)
-    took = f", in {result.seconds:.2f} s" if hasattr(result, "seconds") else ""
+    took = _took(result.seconds) if hasattr(result, "seconds") else ""
     report = replace(report, paragraphs=tuple(filter(None, paragraphs)))
     sendable = _sendable(report, _subject(question) + took, actions)
     return Finished(sendable, files, kept, tuple(_shares(bounds)))
@@ -235,8 +235,12 @@ def repair(uri: str, model: Path, property: Path, output: Path, progress: Progre
         comment = write_comment(str(output), str(property))
         actions.append(Action("Certify the new model", "flowcert.run", (uri, comment)))
         files |= stamps([output])
-    about = f"{model.name} and {property.name}, in {result.seconds:.2f} s"
+    about = f"{model.name} and {property.name}{_took(result.seconds)}"
     return Finished(_sendable(report, about, actions), files)
+
+
+def _took(seconds: float) -> str:
+    return f", in {seconds:.2f}\N{NO-BREAK SPACE}s"
 
 
 def _stem(model: Path) -> str:
