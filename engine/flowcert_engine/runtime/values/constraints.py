@@ -161,7 +161,10 @@ class Relaxation:
             len(self._is_weight),
         )
         sides = np.array(lower, float), np.zeros(len(lower))
-        self._program = LinearProgram(matrix.to_scipy(), *sides, *self._ranges(self._reach))
+        # The solver's units, and so its tolerances, follow the first ranges that it is given.
+        true_ranges = self._ranges(self._reach / COLUMN_ROOM)
+        self._program = LinearProgram(matrix.to_scipy(), *sides, *true_ranges)
+        self._program.set_column_ranges(*self._ranges(self._reach))
 
     def minimum(self, objective: Linear, deadline: float | None) -> float:
         """A lower bound, which is -inf if the constraints are unbounded or infeasible."""
