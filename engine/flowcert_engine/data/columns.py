@@ -13,7 +13,9 @@ from flowcert_language.errors import InputError
 from flowcert_language.spelling import closest
 
 # In fewer rows, an input may look like labels by chance.
-TELLING_ROWS = 10
+TELLING_ROWS, SAMPLED_ROWS = 10, 1000
+# How many times larger than in their best order the weighted inputs may be.
+OFF_SCALE = 20
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ def choose_columns(
         inputs, label = _by_position(grid, schema, others, label, labelled)
         named = _numbered_inputs(grid, inputs)
         inputs = named or inputs
+        if named is None and label is not None:
+            _refuse_other_order(grid, schema, inputs, label)
     ignored = tuple(grid.title(k) for k in sorted({*columns} - {*inputs, label}))
     title = None if label is None else grid.title(label)
     return inputs, label, Columns(tuple(map(grid.title, inputs)), title, ignored, bool(named))
@@ -180,14 +184,47 @@ def _unmarked(grid: Grid, schema: Schema, columns: list[int], labelled: bool) ->
     return _only_one(grid, schema, fitting if is_expected or is_telling else [], ends)
 
 
-@np.errstate(all="ignore")
 def _is_predicted(grid: Grid, schema: Schema, columns: list[int], target: int) -> bool:
     """Whether a regressor, fed the other columns, comes nearer to this one than its mean does."""
-    rows = grid.values[:1000]
-    if schema.predict is None or schema.classes:
+    return not schema.classes and _beats_a_constant(
+        grid, schema, [k for k in columns if k != target], target
+    )
+
+
+@np.errstate(all="ignore")
+def _beats_a_constant(grid: Grid, schema: Schema, inputs: list[int], target: int) -> bool:
+    """Whether the model predicts better than the mean, or the commonest class, does.
+
+    A row with a cell that is no number is left out here, and reported later.
+    """
+    read = inputs if schema.classes else [*inputs, target]
+    rows = np.flatnonzero(np.isfinite(grid.values[:SAMPLED_ROWS, read]).all(axis=1))
+    if schema.predict is None or not len(rows):
         return False
-    y = schema.predict(rows[:, [k for k in columns if k != target]])
-    return bool(np.mean((y[:, 0] - rows[:, target]) ** 2) < np.var(rows[:, target]))
+    y, truth = schema.predict(grid.values[rows][:, inputs]), grid.values[rows, target]
+    if not schema.classes:
+        return bool(np.mean((y[:, 0] - truth) ** 2) < np.var(truth))
+    labels = np.array([schema.class_of(cell) for cell in grid.cells(target)[:SAMPLED_ROWS]])[rows]
+    return bool((y.argmax(axis=1) == labels).sum() > np.bincount(labels + 1).max())
+
+
+@np.errstate(all="ignore")
+def _refuse_other_order(grid: Grid, schema: Schema, inputs: list[int], label: int) -> None:
+    """A model without names shows its order only by the scale that it expects of each input.
+
+    Wide columns on small weights give the least sum of products (the rearrangement inequality).
+    """
+    if schema.weights is None or len(grid.values) < TELLING_ROWS or not grid.header:
+        return
+    spreads, weights = grid.values[:SAMPLED_ROWS, inputs].std(axis=0), schema.weights()
+    off_scale = spreads @ weights > OFF_SCALE * (np.sort(spreads) @ np.sort(weights)[::-1]) > 0
+    if off_scale and not _beats_a_constant(grid, schema, inputs, label):
+        raise InputError(
+            f"{grid.source} seems to have its columns in another order than the model's inputs: "
+            f"{grid.title(inputs[(spreads * weights).argmax()])!r} is far off the model's scale, "
+            f"and {grid.title(label)!r} is predicted no better than by a constant. Put them in the "
+            "order of training, or head them X_0, X_1, ... as the model takes them."
+        )
 
 
 def _only_one(grid: Grid, schema: Schema, fitting: list[int], possible: list[int]) -> int:

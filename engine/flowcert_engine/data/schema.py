@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Self
 
+import numpy as np
+
 from flowcert_engine.arrays import Floats
 from flowcert_engine.data.spreadsheet import plain_number
 from flowcert_engine.network.evaluate import evaluate
-from flowcert_engine.network.graph import Network
+from flowcert_engine.network.graph import Affine, Network
 from flowcert_engine.network.signature import Head
-from flowcert_engine.properties.classes import class_heads
+from flowcert_engine.properties.classes import class_heads, class_scores
 from flowcert_language.errors import InputError
 
 LABEL_NAMES = ("label", "labels", "class", "target", "targets", "digit", "category", "ytrue")
@@ -21,13 +23,17 @@ INDEX_NAMES = ("", "id", "ids", "idx", "index", "indices", "row", "sample", "unn
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """A regressor has no `classes`. An input with `categories` of text is a position in them."""
+    """A regressor has no `classes`. An input with `categories` of text is a position in them.
+
+    `predict` gives the outputs, or the classes' scores. `weights` gives one size for each input.
+    """
 
     shape: tuple[int, ...]
     names: Sequence[str] | None = None
     classes: Sequence[int | str] = ()
     categories: Mapping[int, Sequence[object]] = field(default_factory=dict)
     predict: Callable[[Floats], Floats] | None = None
+    weights: Callable[[], Floats] | None = None
 
     @classmethod
     def of(
@@ -35,7 +41,10 @@ class Schema:
     ) -> Self:
         heads = [head] if head else class_heads(network)
         classes = heads[0].classes if len(heads) == 1 else ()
-        own, predict = network.input_names, partial(evaluate, network)
+        own, predict = (
+            network.input_names,
+            partial(_predicted, network, heads[0] if classes else None),
+        )
         named = own if names is None else tuple(names)
         if named is not None and len(named) != network.input_size:
             raise InputError(
@@ -44,7 +53,8 @@ class Schema:
             )
         if own and named and named != own and sorted(named) == sorted(own):
             raise InputError("The names are the model's own in another order. Leave them out.")
-        return cls(network.input_shape, named, classes, network.categories, predict)
+        weights = partial(_weights, network)
+        return cls(network.input_shape, named, classes, network.categories, predict, weights)
 
     @property
     def width(self) -> int:
@@ -62,6 +72,19 @@ class Schema:
         exact = {str(label).removesuffix(".0"): k for k, label in enumerate(self.classes)}
         truths = {"false": 0, "true": 1} if list(exact) == ["0", "1"] else {}
         return truths | {_folded(label): k for label, k in exact.items()} | exact
+
+
+def _predicted(network: Network, head: Head | None, x: Floats) -> Floats:
+    outputs = evaluate(network, x)
+    return outputs if head is None else class_scores(head, outputs)
+
+
+def _weights(network: Network) -> Floats:
+    """In the layers that read the inputs. A scaler that is folded into them shows here."""
+    layers = (layer for layer in network.layers if isinstance(layer, Affine))
+    maps = (term.weights.absolute() for each in layers for term in each.terms if term.source == 0)
+    sums = (each.apply_transposed(np.ones((1, each.shape[0])))[0] for each in maps)
+    return sum(sums, np.zeros(network.input_size))
 
 
 def _folded(label: str) -> str:

@@ -8,6 +8,7 @@ import pytest
 from flowcert_engine.data.schema import Schema
 from flowcert_engine.data.tables import Table, add_labels, read_table
 from flowcert_language.errors import InputError
+from tests.engine.networks import network_of
 
 INPUTS, LABELS = [[0.5, -1.25, 1234.5], [0.75, 2.0, 15000.0]], [0, 2]
 ROWS = "0.5,-1.25,1234.5,0\n0.75,2,15000,2\n"
@@ -120,6 +121,25 @@ def test_a_regressors_target_is_the_end_that_it_predicts(order):
     assert read_table(frame[order], schema).names == ("u", "v")
     with pytest.raises(InputError, match="could be the label"):
         read_table(frame[order].assign(price=7.5), schema)
+
+
+def test_a_gap_in_a_regressors_table_is_reported_as_such():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["u", "v"])
+    frame["price"], frame.loc[4, "u"] = 3 * frame.u - frame.v, np.nan
+    with pytest.raises(InputError, match="sample 4: Column 1 has 'nan'"):
+        read_table(frame, Schema((2,), predict=lambda x: x @ [[3], [-1]]))
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_columns_in_another_order_show_by_their_scale(classifies):
+    values = np.random.default_rng(0).normal(size=(40, 3)) * [1000, 1, 0.01]
+    frame, weights = pd.DataFrame(values, columns=["u", "v", "w"]), np.array([0.001, 1, 100])
+    frame["target"] = (values @ weights > 0).astype(int) if classifies else values @ weights
+    outputs = [-weights, weights] if classifies else [weights]
+    schema = Schema.of(network_of((outputs, [0] * len(outputs))))
+    assert read_table(frame, schema).names == ("u", "v", "w")
+    with pytest.raises(InputError, match=r"another order .* 'u' is far off"):
+        read_table(frame[["v", "w", "u", "target"]].assign(u=-frame.u), schema)
 
 
 def test_a_data_frame_is_read_as_its_file_is():
