@@ -7,7 +7,7 @@ import numpy as np
 
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.search.attack import unsafe_among
-from flowcert_engine.search.bounding import bound
+from flowcert_engine.search.bounding import batch_size, bound
 from flowcert_engine.search.boxes import Boxes, pop
 from flowcert_engine.search.goal import Goal
 from flowcert_engine.search.jobs import Findings
@@ -24,6 +24,7 @@ PATIENCE = 12
 # ranges, and the share of the gain that keeping them must reach.
 STEPS_PER_TRIAL = 32
 ENOUGH_GAIN = 0.9
+FIXED_SHARE = 40
 
 
 @dataclass(eq=False)
@@ -41,6 +42,8 @@ class Brancher:
         self._has_paths = has_paths(self._network)
         self._settler = Settler(self._network, goal)
         self._constrains_inputs = not all(outputs for _, outputs in goal.sides)
+        # A run's fixed cost is that of about so many boxes, so fewer are cut again before it.
+        self._least_batch = batch_size(self._network) // FIXED_SHARE
         self._keep_stable = False
         self._steps, self._next_trial = 0, 2
 
@@ -60,6 +63,9 @@ class Brancher:
         halves, was_cut = halve(self._network, boxes, aims(self._goal, boxes))
         if not was_cut.all():
             findings.stuck.append(boxes.take(~was_cut))
+        while 0 < len(halves) < self._least_batch and was_cut.all():
+            smaller, was_cut = halve(self._network, halves, aims(self._goal, halves))
+            halves = smaller if was_cut.all() else halves
         if len(halves):
             halves = self._bound(halves, deadline)
             is_open = np.asarray(halves.open.any(axis=1))

@@ -13,6 +13,9 @@ from flowcert_engine.search.boxes import Boxes, pop
 from flowcert_engine.search.goal import Goal
 from flowcert_engine.search.inputs.branching import Brancher, Explored
 from flowcert_engine.search.jobs import SLICE_SECONDS, OpenCases, Strategy, Trend, Workspace
+from flowcert_engine.search.splitting import FEW_INPUTS
+
+FIRST_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,12 @@ class Explore:
     goal: int
     boxes: Boxes
     batch: int
+    seconds: float
 
     def run(self, workspace: Workspace) -> Explored:
         analyzer, goal = workspace.folded(self.goal).analyzer, workspace.goals[self.goal]
         brancher = workspace.kept(Brancher, self.goal, lambda: Brancher(analyzer, goal))
-        return brancher.explore(self.boxes, self.batch, SLICE_SECONDS, workspace.deadline)
+        return brancher.explore(self.boxes, self.batch, self.seconds, workspace.deadline)
 
 
 class InputSplitting(Strategy):
@@ -46,6 +50,11 @@ class InputSplitting(Strategy):
         self.decided, self.stuck = float(self._regions - cases.regions), 0
         self._trend.note(0, self.decided)
         self._free = max((int((e.lower < e.upper).sum(1).max(initial=0)) for e in roots), default=0)
+
+    @property
+    def is_urgent(self) -> bool:
+        """With few inputs, a few cuts settle most properties sooner than an attack could start."""
+        return not self.seconds and self._free <= FEW_INPUTS
 
     @property
     def has_work(self) -> bool:
@@ -90,7 +99,10 @@ class InputSplitting(Strategy):
             self.decided += float(boxes.share[~is_open].sum())
             if is_open.any():
                 self._running += 1
-                return Explore(goal, boxes if is_open.all() else boxes.take(is_open), batch)
+                seconds = SLICE_SECONDS if self.seconds else FIRST_SECONDS
+                return Explore(
+                    goal, boxes if is_open.all() else boxes.take(is_open), batch, seconds
+                )
         return None
 
     def absorb(self, job: Explore, findings: Explored) -> None:
