@@ -86,6 +86,12 @@ class Problem:
             )
         return self.box
 
+    def box_of_codes(self, points: Floats) -> tuple[Floats, Floats]:
+        """The box, with each input that the model encodes kept to the points' values."""
+        ends, encoded = np.array(self.required_box("A category")), list(self.network.categories)
+        ends[:, encoded] = points[:, encoded].min(axis=0), points[:, encoded].max(axis=0)
+        return ends[0], ends[1]
+
     def whole_box(self, job: str) -> tuple[Floats, Floats]:
         """For a job that takes no rows between inputs. A strict bound counts as a closed one."""
         if any(len(clause) > 1 or len(clause[0].inputs) > 1 for clause in self.where):

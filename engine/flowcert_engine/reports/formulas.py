@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from flowcert_engine.preconditions.precondition import Precondition
+from flowcert_engine.preconditions.precondition import Precondition, Region
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.reports.model import Line
 from flowcert_engine.typography import printable
@@ -40,7 +40,14 @@ def ranges(lower: Any, upper: Any, guard: Precondition, order: Iterable[int]) ->
         words = ", ".join(
             printable(guard.labels[i][v]) if i in guard.labels else str(v) for v in held
         )
-        yield guard.names[i] + (f" = {words}" if len(held) == 1 else f" in {{{words}}}"), ""
+        codes = f"counted as {', '.join(map(str, held))}" * (i in guard.labels)
+        yield guard.names[i] + (f" = {words}" if len(held) == 1 else f" in {{{words}}}"), codes
+
+
+def narrowed(region: Region, box: tuple[Any, Any], guard: Precondition) -> list[Line]:
+    """The ranges in which a region's own box is smaller."""
+    inputs = np.flatnonzero((region.lower > box[0]) | (region.upper < box[1])).tolist()
+    return list(ranges(region.lower, region.upper, guard, inputs))
 
 
 def inward(low: float, high: float) -> tuple[str, str]:

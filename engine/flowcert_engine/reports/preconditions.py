@@ -22,7 +22,14 @@ from flowcert_engine.preconditions.results import (
     Verification,
     Widening,
 )
-from flowcert_engine.reports.formulas import counted, inequality, linear_sum, number, ranges
+from flowcert_engine.reports.formulas import (
+    counted,
+    inequality,
+    linear_sum,
+    narrowed,
+    number,
+    ranges,
+)
 from flowcert_engine.reports.model import (
     INK,
     Line,
@@ -166,8 +173,11 @@ def _derivation(result: Derivation) -> Report:
     names, x, sections = problem.names, problem.required_input(), []
     for place, region in enumerate(regions[:MOST_REGIONS]):
         title = "Or" if place else "Rows" + (", within the box" if problem.box else "")
-        lines = row_lines(region, names) if len(region) else [("none: every input is a member", "")]
-        sections.append(_section(title, lines, len(region), MOST_ROWS))
+        encoded = list(problem.network.categories) if problem.box else []
+        lines = [*ranges(region.lower, region.upper, result.precondition, encoded)]
+        lines += islice(row_lines(region, names), MOST_ROWS)
+        shown = lines or [("none: every input is a member", "")]
+        sections.append(_section(title, shown, len(encoded) + len(region), MOST_ROWS))
     function = (
         (f"Y_{j} = {linear_sum(row[:-1], names, row[-1])}", "")
         for j, row in enumerate(result.function)
@@ -184,9 +194,9 @@ def _derivation(result: Derivation) -> Report:
     order = np.argsort(-np.abs(result.influence), kind="stable")
     if result.inner_box is not None:
         listing = order if len(x) > MOST_ITEMS else range(len(x))
-        lines = ranges(*result.inner_box, result.precondition, listing)
+        ends = ranges(*result.inner_box, result.precondition, listing)
         title = "A box of members" + ", around the test input" * result.member
-        sections.append(_section(title, lines, len(x), MOST_INPUTS))
+        sections.append(_section(title, ends, len(x), MOST_INPUTS))
     pulls = tuple(
         (names[i], f"{abs(share):.1%}, safer when {'lower' if share > 0 else 'higher'}")
         for i in order[:MOST_REGIONS]
@@ -260,15 +270,11 @@ def _cover(result: Cover) -> Report:
     sections = [
         Statements(f"Shares of the box ({'exact' if result.measured else 'sampled'})", shares)
     ]
-    lower, upper = problem.required_box("--cover")
     for place, region in enumerate(regions[:MOST_REGIONS]):
-        narrowed = np.flatnonzero((region.lower > lower) | (region.upper < upper))
-        lines = [*ranges(region.lower, region.upper, result.precondition, narrowed)]
-        lines += islice(row_lines(region, problem.names), MOST_ITEMS)
+        ends = narrowed(region, problem.required_box("--cover"), result.precondition)
+        lines = [*ends, *islice(row_lines(region, problem.names), MOST_ITEMS)]
         title = f"Region {place + 1}: {percent(result.shares[place])}"
-        sections.append(
-            _section(title, lines or [("the whole box", "")], len(narrowed) + len(region))
-        )
+        sections.append(_section(title, lines or [("the whole box", "")], len(ends) + len(region)))
     headline = f"precondition: {counted(len(regions), 'region')}, {percent(result.safe)} of the box"
     told = _report(headline, notes, sections)
     return told if regions else replace(told, tone=Tone.OPEN)

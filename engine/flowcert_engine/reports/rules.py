@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from flowcert_engine.preconditions.regions.polytope import Polytope
 from flowcert_engine.preconditions.results import Admission, Rules
-from flowcert_engine.reports.formulas import counted, inequality, ranges
+from flowcert_engine.reports.formulas import counted, inequality, narrowed, ranges
 from flowcert_engine.reports.model import Report, Section, Statements, Status, Table, Tone
 from flowcert_engine.typography import printable
 
@@ -20,11 +20,13 @@ def rules_report(result: Rules, detailed: bool) -> Report:
     if not shown:
         status = Status.UNDECIDED if data.meeting > data.outside else Status.FAILED
         return Report("empty: no rule was found", Tone.OPEN, paragraphs=notes, status=status)
-    limits = ranges(*result.problem.required_box("--cover"), guard, range(guard.input_size))
+    box = result.problem.required_box("--cover")
+    limits = ranges(*box, guard, range(guard.input_size))
     sections: list[Section] = [_growth(result), Statements("Every rule requires", tuple(limits))]
     for number, (rule, added) in enumerate(zip(shown, data.added, strict=False), 1):
         assert isinstance(rule, Polytope)
         lines = tuple((inequality(rule, k, guard.names, True), "") for k in range(len(rule)))
+        lines = (*narrowed(rule, box, guard), *lines)
         title = f"Rule {number} admits {counted(added, 'further row' if number > 1 else 'row')}"
         sections.append(Statements(f"{title}, and requires", lines or (("nothing more", ""),)))
     title = f"precondition: {counted(len(guard.regions), 'rule')}, admitting {data.admitted:,}"

@@ -3,6 +3,7 @@ from fractions import Fraction as F
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 import flowcert
 from flowcert_engine.data.tables import Table
@@ -17,6 +18,8 @@ from flowcert_engine.preconditions.rules.selection import cover_rows
 from flowcert_engine.reports.formulas import inequality
 from tests.engine.networks import conv_network, dense_network, network_of, node, write_onnx
 from tests.engine.preconditions.cases import is_sound, points_inside, rough_parameters
+
+HOMES = ["own", "rent", "other"]
 
 
 @pytest.fixture(autouse=True)
@@ -165,6 +168,32 @@ def test_a_box_of_members_holds_the_test_input_and_whole_categories(loans):
         assert (lower <= x).all() and (x <= upper).all() and (lower < upper)[:2].all()
         assert {lower[2], upper[2]} <= {0, 1, 3}
         assert lower in result.precondition and upper in result.precondition
+
+
+def test_strings_that_the_model_encodes_stay_strings(tmp_path):
+    """The output is the age, and 10 more for a tenant."""
+    nodes = [
+        helper.make_node(
+            "OneHotEncoder", ["home"], ["hot"], domain="ai.onnx.ml", cats_strings=HOMES
+        ),
+        node("Flatten", "hot", "flat"),
+        node("Gemm", "flat w age", "y"),
+    ]
+    kinds = {"age": TensorProto.FLOAT, "home": TensorProto.STRING, "y": TensorProto.FLOAT}
+    *inputs, output = (helper.make_tensor_value_info(*each, [1, 1]) for each in kinds.items())
+    weights = helper.make_tensor("w", TensorProto.FLOAT, [3, 1], [0, 10, 0])
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 1)]
+    graph = helper.make_graph(nodes, "g", inputs, [output], [weights])
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
+    table, saved = {"age": np.arange(30.0), "home": HOMES * 10}, tmp_path / "guard.json"
+    flowcert.cover(model, post="Y_0 < 20.5", data=table, export=saved)
+    guard = flowcert.load_precondition(saved)
+    meeting = [
+        age + 10 * (home == "rent") < 20.5 for age, home in zip(*table.values(), strict=True)
+    ]
+    assert (guard.locate(table) >= 0).tolist() == meeting and [1, 0.5] not in guard
+    path = flowcert.precondition(model, {"age": [4], "home": ["rent"]}, "Y_0 < 20.5", domain=table)
+    assert "home = rent" in str(path) and path.inner_box[1][0] > 10
 
 
 def test_a_postcondition_that_no_row_meets_gives_no_rule(loans):

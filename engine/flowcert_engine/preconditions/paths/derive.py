@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from itertools import islice
 from operator import and_
@@ -44,6 +45,8 @@ def derive(
     """Rows that are still undecided after `timeout` seconds are kept, which is always sound."""
     started, x = time.monotonic(), problem.required_input()
     deadline = started + timeout
+    if problem.box is not None:  # An encoder switches at each value, so the path has just one.
+        problem = replace(problem, box=problem.box_of_codes(x[None]))
     found, path, limit = conditions_of(problem, exact)
     clauses = [each.within(path.inner.lower, path.inner.upper) for each in found.clauses]
     parts = list(islice(parts_of(path.cutting(), clauses, x, deadline), MOST_PARTS + 1))

@@ -18,7 +18,7 @@ from flowcert_engine.preconditions.paths.conditions import POSTCONDITION, parts_
 from flowcert_engine.preconditions.precondition import Precondition
 from flowcert_engine.preconditions.problem import Problem
 from flowcert_engine.preconditions.regions.polytope import Polytope
-from flowcert_engine.preconditions.regions.redundancy import minimal_rows
+from flowcert_engine.preconditions.regions.redundancy import cuts_box, minimal_rows
 from flowcert_engine.preconditions.results import DEFAULT_SECONDS, Admission, Rules
 from flowcert_engine.preconditions.rules.decimals import in_decimals
 from flowcert_engine.preconditions.rules.fitting import Fit, Units
@@ -117,15 +117,19 @@ class _Proposer:
         return int(rule.contains(self._wanted[self.left]).sum())
 
     def _fitted(self, seed: int) -> Iterator[Polytope]:
-        """From all the rows that are left, and from fewer and fewer of those nearest the seed."""
+        """From all the rows that are left, and from fewer and fewer of those nearest the seed,
+        which share its encoded categories."""
         if self._units is None:
             return
         outputs, is_first = self._truest_rows(self._wanted[seed]), len(self._found) < FIRST_RULES
         rows = self._wanted[self.left]
         offsets = (rows - self._wanted[seed]) @ self._units.whitening[:-1, :-1].T
         rows = rows[np.argsort(np.square(offsets).sum(axis=1))]
-        for start in range(STARTS):
-            near = rows[: 1 + len(rows) // 4**start]
+        encoded = list(self._problem.network.categories)
+        alike = rows[(rows == self._wanted[seed])[:, encoded].all(axis=1)]
+        nested = [rows] * (len(alike) < len(rows))
+        nested += [alike[: 1 + len(alike) // 4**k] for k in range(STARTS - len(nested))]
+        for near in nested:
             samples = self._samples(near, outputs)
             fit = Fit(
                 self._network, outputs, self._limits[outputs], self._units, near[: self._count]
@@ -160,11 +164,17 @@ class _Proposer:
         if not (np.isfinite(rows).all() and np.isfinite(bounds).all()):
             rows, bounds = np.zeros_like(rows), np.full(len(rows), -1.0)  # No input meets these.
         strict = np.zeros(len(rows), bool)
-        return in_decimals(Polytope(*self._box, rows[:, :-1], bounds, strict, origins))
+        return self._tidied(Polytope(*self._box, rows[:, :-1], bounds, strict, origins))
+
+    def _tidied(self, rule: Polytope) -> Polytope:
+        """In short decimals, and with no category of which it admits no row."""
+        if len(admitted := self._wanted[rule.contains(self._wanted)]):
+            rule = rule.within(*self._problem.box_of_codes(admitted))
+        return in_decimals(rule.take(cuts_box(rule)))
 
     def _own_path(self, x: Floats) -> Polytope | None:
         """None for an input that is within rounding of the postcondition's edge, or its path's."""
         found = path_conditions(self._problem.network, x, self._problem.member_condition, self._box)
         part = next(parts_of(found.guards.cutting(), found.clauses, x, self._deadline), None)
-        rules = (in_decimals(part.conditions.inner), part.conditions.inner) if part else ()
+        rules = (self._tidied(part.conditions.inner), part.conditions.inner) if part else ()
         return next((rule for rule in rules if rule.contains(x[None])[0]), None)
