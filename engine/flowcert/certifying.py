@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from flowcert_engine.network.graph import Network
     from flowcert_engine.relations.claims import Claims
 
+SECOND_PASS_SECONDS = 5.0
 INPUT_SUFFIXES = (".cf", ".onnx", ".data", ".vnnlib", ".gz")
 
 
@@ -299,6 +300,8 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
         verifier = Verifier(ready(), network, Runner(model, ready().declared))
         verifier.prove(property, prover)
     progress(Step("Bounding"))
+    if question.with_bounds:  # Where the margin went matters most after a search has failed.
+        deadline -= min(SECOND_PASS_SECONDS, max(deadline - time.monotonic(), 0) / 10)
     found = None
     if not question.single_pass and ties_inputs(property):
         from flowcert_engine.relations.halves import decide_by_halves

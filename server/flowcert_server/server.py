@@ -40,6 +40,7 @@ class Server(LanguageServer):
             "flowcert", version("flowcert"), lsp.TextDocumentSyncKind.Full, protocol_cls=Protocol
         )
         self.documents: dict[str, Document] = {}
+        self._published: dict[str, list[Diagnostic]] = {}
         self.graphical = False
         self.diagnostic_providers: list[Callable[[Document], Iterable[Diagnostic]]] = [
             lambda document: document.analysis.diagnostics,
@@ -116,13 +117,18 @@ class Server(LanguageServer):
         return (await self.workspace_apply_edit_async(lsp.ApplyWorkspaceEditParams(edit))).applied
 
     def publish(self, document: Document) -> None:
-        found = [to_protocol(document, each, self.locate) for each in self.diagnostics(document)]
+        self._published[document.uri] = diagnostics = self.diagnostics(document)
+        found = [to_protocol(document, each, self.locate) for each in diagnostics]
         if not supports(self.client_capabilities, "publish_diagnostics.related_information"):
             for each in found:
                 each.related_information = None
         self.text_document_publish_diagnostics(
             lsp.PublishDiagnosticsParams(document.uri, found, document.version)
         )
+
+    def withdraw(self, uri: str) -> None:
+        self._published.pop(uri, None)
+        self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, []))
 
     def announce(self, document: Document, listeners: list[Callable[[Document], None]]) -> None:
         if self.is_current(document):
@@ -145,6 +151,9 @@ class Server(LanguageServer):
         """By polling, since not every client watches files, and none those outside its folders."""
         asyncio.get_running_loop().call_later(POLL_SECONDS, self.watch_disk)
         self.notice_disk()
+        for document in list(self.documents.values()):  # A run comment's file may come or go.
+            if self.diagnostics(document) != self._published.get(document.uri):
+                self.publish(document)
 
     def announce_save(self, uri: str) -> None:
         """A file's importers are proved again with it, and so are any whose imports changed."""
@@ -187,7 +196,7 @@ def _synchronise(server: Server) -> None:
         if document := server.documents.pop(params.text_document.uri, None):
             for listener in server.close_listeners:
                 listener(document)
-            server.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(document.uri, []))
+            server.withdraw(document.uri)
             server.announce_save(document.uri)
 
 

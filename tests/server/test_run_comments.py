@@ -111,3 +111,10 @@ def test_the_manuals_comments_have_no_fault(open_file, certifier):
     file = open_file(certifier[: certifier.index("// certify")] + "".join(comments))
     assert file.diagnostics() == []
     assert sum("runComment" in each.command.command for each in file.lenses()) == len(comments) > 5
+
+
+def test_a_warning_goes_when_its_file_comes(editor, open_file, certifier, tmp_path):
+    file = open_file(certifier.replace("seven.vnnlib", "later.vnnlib"))
+    assert [each.code for each in file.diagnostics()] == ["run-comment"]
+    (tmp_path / "specs" / "later.vnnlib").touch()
+    editor.until(lambda: file.diagnostics() == [])

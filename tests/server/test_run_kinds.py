@@ -1,10 +1,14 @@
 """Every job from a run comment."""
 
 import json
+import os
 from base64 import b64decode
+from importlib import import_module
 
 import pytest
 
+from flowcert.limits import silent, supervise
+from flowcert_language.workers import Worker
 from tests.processes import is_alive
 from tests.server.problems import deep, pooled
 from tests.server.test_runs import ENGINE, SEVEN, press, section
@@ -56,9 +60,11 @@ def test_each_job_has_a_comment(run, comment, title):
     assert run(comment).title.startswith(title)
 
 
-@pytest.mark.parametrize("way", ["cover", "widen"])
+@pytest.mark.parametrize("way", ["cover", "widen", "cover data=rows.csv"])
 def test_a_cover_and_a_widening_are_exported(editor, run, tmp_path, way):
-    report = run(f'precondition: nets/tiny.onnx input=1,2 epsilon=1 post="Y_0 < 7" {way}')
+    (tmp_path / "rows.csv").write_text("a,b\n0,1\n1,2\n2,3\n0.5,1.5\n")
+    region = "input=1,2 epsilon=1" * ("data" not in way)
+    report = run(f'precondition: nets/tiny.onnx {region} post="Y_0 < 7" {way}')
     assert report.subject.startswith("file0.cf on tiny.onnx")
     press(editor, report, "Export JSON")
     assert json.loads((tmp_path / "tiny.precondition.json").read_text())["regions"]
@@ -163,3 +169,26 @@ def test_a_search_tells_its_best_margin_until_it_is_cancelled(
     editor.finish(request)
     assert file.report().title == "Cancelled"
     editor.until(lambda: not any(map(is_alive, searching)))
+
+
+OVERRUN = """\
+import time, flowcert
+def job(progress):
+    progress(flowcert.Step("Bounding the outputs", so_far="the verdict"))
+    time.sleep(3600)
+"""
+
+
+def test_a_second_pass_that_overruns_is_killed_and_the_verdict_stands(tmp_path, monkeypatch):
+    (tmp_path / "overrun.py").write_text(OVERRUN)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with Worker(["overrun", "flowcert.limits"]) as worker:
+        worker.call(os.getpid)
+        assert supervise(worker, 1, silent, import_module("overrun").job) == "the verdict"
+
+
+def test_a_relational_property_and_a_page(run, tmp_path):
+    report = run(f"certify: nets/tiny.onnx {BOX} same-as=nets/tiny.onnx tolerance=1 report=a.html")
+    assert (report.title, report.paragraphs[-1]) == ("Holds", "Wrote a.html.")
+    assert "Holds" in (tmp_path / "a.html").read_text()

@@ -321,6 +321,8 @@ step("the walkthrough stays beside the example, which opens again once edited", 
     await code.line("transformer deeppoly").waitFor();
   };
   await code.command("View: Revert and Close Editor");
+  await code.show("certifier.cf");
+  await code.page.keyboard.press("Control+S");
   await code.command("Welcome: Open Walkthrough");
   await code.choose("Get started with Flowcert");
   await openExample();
@@ -390,11 +392,15 @@ step("a bundled certifier opens read-only", async () => {
   await code.page.getByText("Cannot edit in read-only editor").first().waitFor();
   await until("its rules are proved", async () => (await code.gutter()).includes("proved"));
   await code.show("mine.cf");
+  await code.command("View: Close Other Editors in Group");
 });
 
 step("a comparison has its table and its cactus plot", async () => {
   const pairs = ["nets/digits.onnx,specs/seven.vnnlib", "pooled.onnx,pooled.vnnlib"];
+  const missing = code.page.locator(".squiggly-warning");
+  await missing.waitFor();
   code.write("list.csv", pairs.map((each) => `${each},60\n`).join(""));
+  await missing.waitFor({ state: "detached" });
   await code.lens("Compare").click();
   await verdict("Comparison");
   await code.panel.getByRole("img", { name: "Cactus plot" }).waitFor();

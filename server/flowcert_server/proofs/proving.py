@@ -136,7 +136,11 @@ class Proofs:
             client.refresh(server)
         if server.graphical:
             rules = [
-                {"line": document.position(state.span.start).line, "state": state.name, "inherited": state.is_inherited}
+                {
+                    "line": document.position(state.span.start).line,
+                    "state": state.name,
+                    "inherited": state.is_inherited,
+                }
                 for state in states
             ]
             params = {"uri": uri, "version": document.version, "rules": rules}

@@ -158,7 +158,7 @@ class Runs:
     async def show_neuron(self, uri: str, comment: str, neuron: str) -> None:
         """One neuron's range and lines, on the problem of a run comment."""
         document = open_or_saved(self._server, uri)
-        question = question_of(document, comment).about(neuron)
+        question = question_of(document, comment).about(neuron, _has_parameters(document))
         title = f"Bounding neuron {neuron}"
         await self._detail(document, comment, "Not shown.", title, jobs.answer, question, None)
 
@@ -250,6 +250,11 @@ class Runs:
 
     async def write_example(self, folder: str) -> str:
         return str(write_example(paths.home_expanded(folder)))
+
+
+def _has_parameters(document: Document) -> bool:
+    files = (document.analysis.parsed, *(each.parsed for each in document.analysis.imports))
+    return any(token.text == "free" for each in files for token in each.tokens)
 
 
 def _failure(error: Exception, document: Document, subject: str) -> Report:

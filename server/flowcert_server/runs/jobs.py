@@ -58,8 +58,8 @@ class Question:
         """What is asked, apart from how long it may take and where it is saved."""
         return {k: value for k, value in self.keywords.items() if k not in (*MEANS, *OUTPUTS)}
 
-    def about(self, neuron: str) -> "Question":
-        keywords = {"optimise": NEURON_STEPS} | self.problem | {"neuron": neuron}
+    def about(self, neuron: str, has_parameters: bool) -> "Question":
+        keywords = {"optimise": NEURON_STEPS * has_parameters} | self.problem | {"neuron": neuron}
         return replace(self, job="bounds", keywords=keywords)
 
 
@@ -150,7 +150,7 @@ def _finished(
         if result.verdict is flowcert.Verdict.TIMEOUT:
             paragraphs.append(limit_advice(question.keywords["timeout"]))
         actions += _on_counterexample(question, result, report, files)
-    if isinstance(result, flowcert.Derivation | flowcert.Cover | flowcert.Widening):
+    if question.kind is Kind.PRECONDITION and question.selector != "verify":
         actions += _exports(question, result, files)
     took = _took(result.seconds) if hasattr(result, "seconds") else ""
     report = replace(report, paragraphs=tuple(filter(None, paragraphs)))
@@ -202,7 +202,7 @@ def _on_counterexample(
 
 def _exports(
     question: Question,
-    result: "flowcert.Derivation | flowcert.Cover | flowcert.Widening",
+    result: Any,
     files: Stamps,
 ) -> Iterator[Action]:
     """A button carries its precondition, so it exports what is on show, even after a restart."""

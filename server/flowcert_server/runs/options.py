@@ -125,7 +125,7 @@ def _value(name: str, type_: type, metavar: str) -> Value:
     if name == "set":
         return Value.SETTING
     if type_ is str:
-        return Value.FILE_OR_TEXT if "FILE" in metavar else Value.TEXT
+        return Value.FILE_OR_TEXT if "FILE" in metavar.split("|") else Value.TEXT
     return {float: Value.POSITIVE, int: Value.COUNT, Path: Value.FILE_OR_FOLDER}[type_]
 
 
