@@ -40,8 +40,12 @@ class Certifier:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with the prover and with all that the flows run, wherever that is written."""
-        return outline(self.program.shape, *self.program.flows).key
+        """Changes with the prover and with all that the flows run, wherever that is written.
+
+        An operator counts even with no rule, since it may define a model's node.
+        """
+        program = self.program
+        return outline(program.shape, *program.flows, *program.operators).key
 
 
 def certifier_from_text(

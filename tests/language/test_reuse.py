@@ -154,6 +154,12 @@ def test_an_edit_to_an_import_makes_stale_what_uses_it(write):
     assert [a == b for a, b in zip(keys(), before, strict=True)] == [False, True, True, False]
 
 
+def test_an_operator_with_no_rule_counts_towards_stored_results(write):
+    text = "import interval; const k = 1; operator Own(x) = k * x * x;"
+    path = write("mine.cf", f"{text} flow(forward, n[layer], false, interval);")
+    assert load_certifier(path).digest != load_certifier(path, {"k": 5}).digest
+
+
 def test_rules_are_proved_and_compiled_with_the_constants_that_are_set(write):
     path = write("mine.cf", MINE)
     for slack, verdict in ((0.1, Verdict.PROVED), ("-1/3", Verdict.REFUTED)):

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from flowcert_language import program as p
+from flowcert_language.operators import Operator
 from flowcert_language.source import Span
 
 
@@ -24,7 +25,7 @@ def rule_key(program: p.Program, rule: p.Rule) -> str:
     return outline(program.shape, rule).key
 
 
-def outline(*roots: p.Shape | p.Rule | p.Flow) -> Outline:
+def outline(*roots: p.Shape | p.Rule | p.Flow | Operator) -> Outline:
     words, spans, seen = [prover_version()], [], dict[int, int]()
     pending: list[object] = list(roots)
     while pending:
