@@ -65,6 +65,14 @@ def curved_layers(layers: Sequence[tuple[Collection[str], Collection[int]]]) -> 
     return found
 
 
+def reversed_inputs(operator: str, count: int) -> range:
+    """The positions of the inputs that its `rev_` rule tightens.
+
+    The rule is proved for the first. The reserved operators are symmetric, so it serves for all.
+    """
+    return range(count if operator in RESERVED_OPERATORS else 1)
+
+
 def metadata_of(operator: str) -> list[str]:
     """What only the `curr` of this operator's rules has."""
     return [each.name for each in METADATA.values() if each.operator == operator]

@@ -132,10 +132,10 @@ class _Matcher:
         for inputs in dict.fromkeys((chain.inputs, chain.inputs[::-1])):
             function = replace(chain, inputs=inputs).function
             for name, (meaning, count) in candidates.items():
-                if count == len(inputs) and (relation := affine_relation(function, meaning)):
-                    if function.is_partial and not meaning.is_partial:
-                        continue  # Its poles would go unnoticed.
-                    yield _Fused(name, meaning, inputs, *relation)
+                # Terms that cancel in the comparison may still have poles.
+                fits = count == len(inputs) and (meaning.is_partial or not function.is_partial)
+                if fits and (relation := affine_relation(function, meaning)):
+                    yield _Fused(name, meaning.within(function), inputs, *relation)
 
 
 class _Fuser:

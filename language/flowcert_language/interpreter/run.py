@@ -14,7 +14,7 @@ from flowcert_language.interpreter.evaluator import Evaluator, Halt, RunError
 from flowcert_language.interpreter.network import Network, Node
 from flowcert_language.interpreter.reals import ONE, ZERO, Real, larger, sign, smaller
 from flowcert_language.interpreter.values import Comparison, Compound, Neuron, Noise, Value
-from flowcert_language.operators import OPERATORS, RESERVED_OPERATORS
+from flowcert_language.operators import OPERATORS, RESERVED_OPERATORS, reversed_inputs
 from flowcert_language.soundness.role_types import BoxStart, LinearStart, ShapeRoles, Start
 from flowcert_language.types import ListType, Scalar
 
@@ -188,10 +188,10 @@ def _reversed(forward: _Visit) -> Iterator[_Visit]:
     if name == "rev_Affine" or (name not in OPERATORS and forward.operator in RESERVED_OPERATORS):
         return
     inputs = [each for operand in forward.operands for each in operand]
-    for position, own in enumerate(inputs):
+    for position in reversed_inputs(forward.operator, len(inputs)):
         operands = [forward.curr], inputs[:position] + inputs[position + 1 :]
         alone = len(inputs) == 1 and name != "rev_Maxpool"
-        yield _Visit(name, own, operands[:1] if alone else operands, {})
+        yield _Visit(name, inputs[position], operands[:1] if alone else operands, {})
 
 
 def _solved(step: list[_Visit]) -> Iterator[_Visit]:

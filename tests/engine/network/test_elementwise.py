@@ -170,6 +170,14 @@ def test_a_value_that_is_not_read_still_limits_the_domain(body):
     assert "Cube" in outline(analyzer.network) and "(z)" in bounds.reason
 
 
+def test_a_pole_that_cancels_still_limits_the_domain():
+    own = extension("operator Root(x) = sqrt(x + 3);", "Root -> (0, 1e9);")
+    lines = "p = Add h three", "r = Sqrt p", "g = Log h", "s = Add r g", "z = Sub s g"
+    analyzer, bounds = bounds_of(own, load_network(model(*lines)))
+    assert "Root" in outline(analyzer.network) and "pole" in bounds.reason
+    assert pieces(maximum(X, 0) + call("log", X) - call("log", X)) is None
+
+
 def test_a_variance_is_known_not_to_be_negative():
     lines = "q = Pow h two", "v = MatMul q mean", "e = Add v small", "r = Sqrt e", "z = Div h r"
     network = agrees(model(*lines, mean=np.full((4, 1), 0.25), small=0.01))
@@ -206,6 +214,25 @@ def test_a_declaration_of_two_inputs_matches_a_subgraph(body):
     own = extension(f"operator Gate(a, b) = {body};", "Gate -> (-1e9, 1e9);")
     network = load_network(model("s = Sigmoid h", "g = MatMul x other", "z = Mul g s"))
     assert outline(assert_bounds_hold(own, network)[0].network) == "Dense Dense Gate Dense"
+
+
+def test_the_reverse_of_a_declared_operator_tightens_its_first_input_alone():
+    """x sigma(y) > 0 shows that x is at least as large, and says nothing of y."""
+    text = """import interval; operator Gate(x, y) = x * sigma(y);
+    transformer t extends interval {
+        Gate -> prev_0[l] >= 0
+            ? (prev_0[l] * sigma(prev_1[l]), prev_0[u]) : (prev_0[l], max(prev_0[u], 0));
+    }
+    transformer b { rev_Gate -> (prev_0[l] > 0 ? max(curr[l], prev_0[l]) : curr[l], curr[u]); }
+    flow(forward, n[layer], false, t); flow(backward, n[layer], false, b);"""
+    lines = "p = Add h three", "g = MatMul x other", "s = Sigmoid g", "z = Mul p s"
+    network = load_network(model(*lines))
+    forward = bounds_of(certifier_from_text(text.rpartition("flow")[0], "test"), network)[1]
+    analyzer, both = bounds_of(certifier_from_text(text, "test"), network)
+    assert [rule.operator.name for rule in analyzer.rules][-1] == "rev_Gate"
+    (gate,) = (each for each in analyzer.network.layers if isinstance(each, Elementwise))
+    second = gate.sources[1]
+    np.testing.assert_array_equal(both.layers[second].lower, forward.layers[second].lower)
 
 
 def test_a_node_in_any_domain_is_read_by_its_declaration():

@@ -92,9 +92,7 @@ def _strict(result: _Value, operands: Collection[_Value]) -> _Value:
     """
     if isinstance(result, tuple):
         return tuple(_strict(each, operands) for each in result)
-    for each in _flat(operands):
-        result = each * 0 + result if each.is_partial else result
-    return result
+    return reduce(Formula.within, _flat(operands), result)
 
 
 def _flat(values: Iterable[_Value]) -> Iterator[Formula]:

@@ -142,6 +142,10 @@ class Formula:
         """With other formulas in place of its inputs."""
         return self._rebuilt(lambda op, data: inputs[data] if op == "input" else constant(data))
 
+    def within(self, other: "Formula") -> "Formula":
+        """The same function, with no value where the other has none."""
+        return other * 0 + self if other.is_partial and other != self else self
+
     def take(self, neurons: Indices) -> "Formula":
         """The function whose neuron i is this one's neuron `neurons[i]`."""
         if self.is_uniform:

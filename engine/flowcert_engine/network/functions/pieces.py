@@ -37,7 +37,7 @@ def kinks(function: Formula) -> list[float]:
 def pieces(function: Formula) -> tuple[Piece, ...] | None:
     """None unless it is continuous, bends, and is linear in between, with floats for numbers."""
     forms = NormalForms(function)
-    if forms.parts is None or not _is_continuous(forms.parts):
+    if function.is_partial or forms.parts is None or not _is_continuous(forms.parts):
         return None
     parts = _merged(forms.parts)
     lines = [_line(part.polynomials[0], forms.constants) for part in parts]

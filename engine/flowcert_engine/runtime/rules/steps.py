@@ -21,6 +21,7 @@ from flowcert_engine.runtime.values.forms import Form
 from flowcert_engine.runtime.values.kinds import Items, Value, Variables, as_form
 from flowcert_engine.runtime.values.numbers import ZERO, Number
 from flowcert_engine.runtime.values.space import Rows
+from flowcert_language.operators import reversed_inputs
 
 # A pool as a convolution joins every two channels, mostly by zeros, which pays up to this size.
 POOL_TAPS = 2**18
@@ -237,9 +238,9 @@ def backward_steps(forward: LayerStep, sizes: list[int]) -> Iterator[LayerStep]:
     if isinstance(forward, AffineStep):
         yield from (EquationsStep(source, operator, forward) for source in forward.affine.weights)
     elif isinstance(forward, ElementwiseStep):
-        for k, source in enumerate(forward.operands):
+        for k in reversed_inputs(forward.operator, len(forward.operands)):
             others = forward.operands[:k] + forward.operands[k + 1 :]
-            yield ElementwiseStep(source, operator, (output, *others))
+            yield ElementwiseStep(forward.operands[k], operator, (output, *others))
     elif isinstance(forward, WindowStep) and "prev" in forward.operands:
         source, windows = forward.operands["prev"]
         for outputs, mates in _memberships(windows, sizes[source]):
