@@ -8,8 +8,11 @@ from flowcert_engine.arrays import Mask
 from flowcert_engine.search.attack import attack
 from flowcert_engine.search.jobs import Findings, OpenCases, Strategy, Workspace
 from flowcert_engine.search.paths.linear import Leaf, deepest_on_path, has_paths
+from flowcert_engine.search.splitting import FEW_INPUTS
 
 STEPS = (30, 60, 120)
+# With few inputs, the sample that the starts are picked from does most of the first round's work.
+FEW_INPUTS_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Attack:
         goal, deadline = workspace.goals[self.goal], workspace.deadline
         network, rng = workspace.folded(self.goal).network, np.random.default_rng(self.turn)
         steps = STEPS[min(self.turn, len(STEPS) - 1)]
+        if not self.turn and network.input_size <= FEW_INPUTS:
+            steps = FEW_INPUTS_STEPS
         points = attack(network, goal, self.targets, rng, steps=steps, deadline=deadline)
         unsafe, region = points.take(points.excess <= 0), points.regions[0]
         suspects = list(zip(unsafe.regions.tolist(), unsafe.x, strict=True))

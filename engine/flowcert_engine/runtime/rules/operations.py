@@ -100,7 +100,8 @@ def _metadata(frame: Frame, node: Node) -> Value:
     layer = np.asarray(frame.variables(node.args[0]).source if node.args else frame.step.layer)
     network = frame.space.network
     flagged = network.curved if node.data == "curved" else [len(network.layers) - 1]
-    return Number(np.asarray((layer if node.data == "layer" else np.isin(layer, flagged)) * 1.0))
+    value = layer if node.data == "layer" else (layer[..., None] == flagged).any(axis=-1)
+    return Number(np.asarray(value * 1.0))
 
 
 def _negate(frame: Frame, node: Node) -> Value:

@@ -81,7 +81,7 @@ class Brancher:
         self._steps += 1
         bounded, _ = bound(self._analyzer, self._goal, halves, deadline, self._keep_stable)
         if self._steps == self._next_trial:
-            self._next_trial += min(2 * self._steps, STEPS_PER_TRIAL)
+            self._next_trial += min(8 * self._steps, STEPS_PER_TRIAL)
             other, _ = bound(self._analyzer, self._goal, halves, deadline, not self._keep_stable)
             kept, fresh = (bounded, other) if self._keep_stable else (other, bounded)
             self._keep_stable = _gain(halves, kept) >= ENOUGH_GAIN * _gain(halves, fresh)
