@@ -96,7 +96,7 @@ def test_completion_offers_every_keyword_of_the_jobs_and_no_other(open_file, kin
     keywords -= {*OPERANDS, "certifier", "certifiers", "progress", "with_bounds", "layers"}
     items = open_file(f"// {kind.value}: ").completions(": |")
     options = {each.label.rstrip("=").replace("-", "_"): each.detail for each in items}
-    assert {name for name, meaning in options.items() if meaning} - {"report"} == keywords
+    assert {name for name, meaning in options.items() if meaning} == keywords | {"report"}
 
 
 def test_a_remark_is_no_run(open_file, certifier):

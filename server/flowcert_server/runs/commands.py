@@ -128,7 +128,7 @@ class Runs:
         # Runs that differ in the certifier's settings alone are compared with each other.
         asked = sorted((k, x) for k, x in question.problem.items() if k not in ("set", "optimise"))
         key = document.uri, question.job, repr(asked)
-        named = next(each for each in question.files if each.suffix != ".cf")
+        named = min(question.files, key=lambda each: each.suffix == ".cf")
         title = f"{DOING[question.kind]} {named.name}"
         timeout = question.keywords["timeout"] if question.job == "certify" else math.inf
         try:

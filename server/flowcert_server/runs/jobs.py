@@ -83,6 +83,7 @@ class Finished:
 
 
 def answer(question: Question, previous: bytes | None, progress: Progress) -> Finished:
+    from flowcert.calls import invoked_as
     from flowcert.inputs import files_behind
 
     files = stamps(files_behind(question.files))
@@ -93,11 +94,8 @@ def answer(question: Question, previous: bytes | None, progress: Progress) -> Fi
         progress(step)
 
     job = getattr(flowcert, question.job)
-    with chdir(question.folder):
+    with chdir(question.folder), invoked_as("", question.keywords.get("report")):
         result = job(**_keywords(question, inspect.signature(job).parameters, forward))
-        if page := question.keywords.get("report"):
-            result.save_report(page)
-            result = replace(result, written=(*result.written, page))
         return _finished(question, result, previous, stamps(_read(question, result)) | files)
 
 

@@ -98,9 +98,11 @@ def options_of(kind: Kind) -> Mapping[str, Option]:
 def _declared(kind: Kind) -> Iterator[Option]:
     from typer.models import OptionInfo
 
+    from flowcert_cli.arguments import ReportOption
+
     command = import_module(f"flowcert_cli.commands.{kind.value}").command
-    for keyword, parameter in inspect.signature(command).parameters.items():
-        annotation, declared = get_args(parameter.annotation)
+    for keyword, whole in (inspect.get_annotations(command) | {"report": ReportOption}).items():
+        annotation, declared = get_args(whole) or (None, None)
         if isinstance(declared, OptionInfo):
             # In an annotation, typer keeps an option's spelling where a default would be.
             spelt = declared.default if isinstance(declared.default, str) else keyword
