@@ -93,10 +93,10 @@ def _derivative_graph(
 
 
 def exact_derivative(rise: Rise) -> Network | None:
-    """As a network of the same inputs, unless the rise's may jump."""
+    """As a network of the same inputs, unless the rise's may jump or be undefined."""
     builder, layers = Builder(Input("X", rise.network.input_size)), rise.network.layers
     curves = [each for each in layers if isinstance(each, Elementwise) and len(each.sources) == 1]
-    if any("jump" in each.function.derivative().ops for each in curves):
+    if any(x.function.is_partial or "jump" in x.function.derivative().ops for x in curves):
         return None
 
     def times_slope(number: int, operands: list[int], k: int, derivative: View) -> View:

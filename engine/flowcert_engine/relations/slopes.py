@@ -28,10 +28,12 @@ def finite(ends: Interval) -> Interval:
 
 
 def slopes_of(layer: Elementwise, operands: list[Interval], position: int = 0) -> Interval:
-    """In one operand. They are not finite over a jump or a pole."""
+    """In one operand. They are not finite over a jump, a pole or a gap in the domain."""
     if not (pieces := pieces_of(layer)):
         found = layer.function.derivative(position).enclose(*operands)
-        return Interval(*(np.broadcast_to(end, layer.size) for end in found))
+        # The formula of a slope may have values where the function has none, as 1 / x has.
+        undefined = np.isnan(layer.function.enclose(*operands).magnitude)
+        return Interval(*(np.where(undefined, np.nan, end) + np.zeros(layer.size) for end in found))
     lower, upper = operands[0]
     ends = np.array([-np.inf, *(each.end for each in pieces)])[:, None]
     # A piece counts if the range enters it. A range of one point counts the piece that holds it.

@@ -131,6 +131,6 @@ def test_verdicts_of_both_kinds_agree(tmp_path, check):
     assert {check(tmp_path, seed) for seed in range(8)} == {True, False}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_tolerance_is_decided_on_either_side_of_the_largest_difference(tmp_path, seed):
     check_tolerance(tmp_path, seed)

@@ -120,6 +120,13 @@ def test_a_probability_moves_only_where_its_sigmoid_is_steep(tmp_path):
     assert ask(*models, tolerance="0.0212").verdict is VIOLATED
 
 
+def test_nothing_rises_where_it_is_undefined(dense):
+    rising = dense(([[1, 0]], [2]), ([[1]], [0]), activation="Log")
+    undefined = dense(([[-1, 0]], [-2]), ([[1]], [0]), activation="Log")
+    assert ask(rising, monotone=["a:+"], search=False).verdict is HOLDS
+    assert ask(undefined, monotone=["a:+"], search=False).verdict is Verdict.UNKNOWN
+
+
 def test_a_model_is_the_same_without_its_dead_neurons_and_in_another_order(dense):
     (w, b), (v, c) = dense_parameters(1, (2, 12, 3))
     b[:3], kept = -3, np.random.default_rng(0).permutation(np.arange(3, 12))

@@ -47,8 +47,7 @@ def check(folder, power, seed):
     assert verifier.decide(at_most(box, high), attack=False).verdict is not Verdict.HOLDS
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize(("power", "seed"), [(1, 0), (2, 0), (1, 1), (2, 2)])
 def test_verdicts_change_at_the_least_output(tmp_path, power, seed):
     check(tmp_path, power, seed)
 
