@@ -23,7 +23,7 @@ from flowcert_language import program as p
 from flowcert_language.checker.analysis import analyze, load_program
 from flowcert_language.library import bundled_names, certifier_path
 from flowcert_language.soundness.keys import rule_key
-from flowcert_language.soundness.replay import Outcome, judge
+from flowcert_language.soundness.replay import Judgement, judge
 from flowcert_language.soundness.service import Prover
 from flowcert_language.soundness.verdicts import RuleResult, Verdict
 
@@ -133,7 +133,7 @@ def is_breakable(mutant: Mutant, networks: int) -> bool:
 def trial(prover: Prover, mutant: Mutant, breakable: bool) -> Trial:
     (result,) = prover.prove(mutant.program, [mutant.rule])
     found = result.counterexample
-    replays = bool(found and judge(mutant.program, mutant.rule, found.state) is Outcome.BREAKS)
+    replays = bool(found and judge(mutant.program, mutant.rule, found.state) is Judgement.BREAKS)
     return Trial(mutant, result, breakable, replays)
 
 

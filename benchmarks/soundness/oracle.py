@@ -15,7 +15,7 @@ import mpmath
 import numpy as np
 
 from flowcert_engine.certifier import Certifier
-from flowcert_engine.compiler.ir import Node, Op
+from flowcert_engine.compiler.ir import IRNode, Op
 from flowcert_engine.network.functions.declared import Declared, prelude
 from flowcert_engine.network.graph import (
     Affine,
@@ -193,17 +193,17 @@ def coarse_rounding(random: np.random.Generator) -> Iterator[None]:
 
 
 def _arbitrary(random: np.random.Generator) -> dict[Op, Operation]:
-    def free(frame: Frame, node: Node) -> Value:
+    def free(frame: Frame, node: IRNode) -> Value:
         shares = np.clip(random.uniform(-0.5, 1.5, frame.space.boxes), 0, 1)
         with patch.object(frame.run, "parameters", {node: shares}):
             return OPERATIONS[Op.FREE](frame, node)
 
-    def iterate(frame: Frame, node: Node) -> Value:
+    def iterate(frame: Frame, node: IRNode) -> Value:
         last = OPERATIONS[Op.ITERATE](frame, node)
         assert isinstance(last, Items)
         return last._replace(items=Number(3 * random.normal(size=last.starts[-1])))
 
-    def sort(frame: Frame, node: Node) -> Value:
+    def sort(frame: Frame, node: IRNode) -> Value:
         ranked = OPERATIONS[Op.SORT](frame, node)
         assert isinstance(ranked, Items)
         shuffled = np.lexsort((random.random(ranked.starts[-1]), ranked.owners))

@@ -12,7 +12,7 @@ import math
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
-from flowcert_engine.compiler.ir import Lambda, Node, Op, readers_of
+from flowcert_engine.compiler.ir import IRNode, Lambda, Op, readers_of
 from flowcert_language.soundness.role_types import Move
 
 # What a whole chain of maps may amplify an error by.
@@ -27,7 +27,7 @@ class MagnitudeFloor:
     share: float
 
 
-def find_floor(roots: Iterable[Node], bounding: Container[int]) -> MagnitudeFloor | None:
+def find_floor(roots: Iterable[IRNode], bounding: Container[int]) -> MagnitudeFloor | None:
     """None is needed if only `bounding` fields replace neurons, as magnitudes cover those."""
     nodes = sorted(readers_of(roots), key=lambda node: node.serial)
     results = [
@@ -45,7 +45,7 @@ def find_floor(roots: Iterable[Node], bounding: Container[int]) -> MagnitudeFloo
     )
 
 
-def _amplifying(node: Node) -> Lambda | None:
+def _amplifying(node: IRNode) -> Lambda | None:
     """The function that a node applies to terms, if their coefficients can have an error."""
     function: Lambda | None = None
     if node.op is Op.TRAVERSE and not _is_exact(node):
@@ -55,13 +55,13 @@ def _amplifying(node: Node) -> Lambda | None:
     return function
 
 
-def _is_exact(node: Node) -> bool:
+def _is_exact(node: IRNode) -> bool:
     return node.op is Op.WEIGHTED or (node.op is Op.TRAVERSE and node.data.move is not Move.NONE)
 
 
-def _longest_chain(nodes: Iterable[Node]) -> float:
+def _longest_chain(nodes: Iterable[IRNode]) -> float:
     """How many maps an error can pass through. Each node must come after those that it reads."""
-    lengths: dict[Node, float] = {}
+    lengths: dict[IRNode, float] = {}
     for node in nodes:
         steps = 0 if _amplifying(node) is None else 1 if node.op is Op.MAP else math.inf
         lengths[node] = steps + max(map(lengths.__getitem__, node.inputs), default=0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from flowcert_engine.compiler.amplification import MagnitudeFloor, find_floor
-from flowcert_engine.compiler.ir import Builder, Cost, Node, Op, readers_of
+from flowcert_engine.compiler.ir import Builder, Cost, IRNode, Op, readers_of
 from flowcert_engine.compiler.lowering import Lowering, builder_for
 from flowcert_engine.compiler.mirrors import find_mirrors
 from flowcert_language.program import Direction, Expr, FieldOf, Program, Rule
@@ -26,24 +26,24 @@ class CompiledRule:
     """A node for each field. The rule that starts the input neurons has no `source`."""
 
     source: Rule | None
-    fields: tuple[Node, ...]
+    fields: tuple[IRNode, ...]
 
     @cached_property
-    def nodes(self) -> Counter[Node]:
+    def nodes(self) -> Counter[IRNode]:
         return readers_of(self.fields)
 
     @cached_property
-    def shared(self) -> frozenset[Node]:
+    def shared(self) -> frozenset[IRNode]:
         """The impure nodes that several others read, whose value for a row must be kept."""
         return frozenset(node for node, count in self.nodes.items() if node.impure and count > 1)
 
     @cached_property
-    def mirrors(self) -> Mapping[Node, Node]:
+    def mirrors(self) -> Mapping[IRNode, IRNode]:
         pairs = find_mirrors(self.fields).items()
         return {a: b for a, b in pairs if self.shared.isdisjoint((*a.args, *b.args))}
 
     @cached_property
-    def parameters(self) -> tuple[Node, ...]:
+    def parameters(self) -> tuple[IRNode, ...]:
         """Each `free`, and each `eps` that is used as a slope."""
         slopes = readers_of(node for node in self.nodes if node.op is Op.SLOPE)
         found = (n for n in self.nodes if n.op is Op.FREE or (n.op is Op.EPS and n in slopes))
@@ -59,7 +59,7 @@ class CompiledFlow:
     """`rules` are by operator. `stop` is a condition on `curr`."""
 
     direction: Direction
-    stop: Node | None
+    stop: IRNode | None
     rules: Mapping[str, CompiledRule]
 
 
@@ -69,8 +69,8 @@ class Compiled:
 
     roles: ShapeRoles
     start: CompiledRule
-    lower: tuple[Node, ...]
-    upper: tuple[Node, ...]
+    lower: tuple[IRNode, ...]
+    upper: tuple[IRNode, ...]
     flows: tuple[CompiledFlow, ...]
 
     @cached_property
@@ -111,7 +111,7 @@ def compile_program(program: Program) -> Compiled:
         fields = zip(lowering.fields(rule.body), roles.fields, strict=True)
         return CompiledRule(rule, tuple(_rounding_early(build, *each) for each in fields))
 
-    def bounds(side: tuple[Expr, ...]) -> tuple[Node, ...]:
+    def bounds(side: tuple[Expr, ...]) -> tuple[IRNode, ...]:
         numbers = [each for each in side if each.type in (Scalar.INT, Scalar.FLOAT)]
         return tuple(plain.lower(each, {}) for each in numbers or (*side, *roles.enclosures))
 
@@ -128,14 +128,14 @@ def compile_program(program: Program) -> Compiled:
     return Compiled(roles, start, bounds(roles.lower), bounds(roles.upper), flows)
 
 
-def _rounding_early(build: Builder, field: Node, role: FieldRole) -> Node:
+def _rounding_early(build: Builder, field: IRNode, role: FieldRole) -> IRNode:
     """A number that may move one way is rounded before each `max` and `min` that gives it.
 
     A radius reaches both ways, so rounding max(l, x) as a whole could end below an exact l.
     """
 
     @cache
-    def rebuilt(node: Node, in_extreme: bool) -> Node:
+    def rebuilt(node: IRNode, in_extreme: bool) -> IRNode:
         if node.op in (Op.MAXIMUM, Op.MINIMUM):
             return build.node(node.op, *(rebuilt(each, True) for each in node.args))
         if node.op is Op.SELECT:
@@ -148,7 +148,7 @@ def _rounding_early(build: Builder, field: Node, role: FieldRole) -> Node:
     return rebuilt(field, False) if one_way else field
 
 
-def _start(build: Builder, start: Start, symbol: Node) -> Node:
+def _start(build: Builder, start: Start, symbol: IRNode) -> IRNode:
     node = build.node
     lower, upper, curr = (node(Op.OPERAND, data=name) for name in ("lower", "upper", "curr"))
     if isinstance(start, BoxStart):

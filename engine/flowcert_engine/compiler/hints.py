@@ -10,8 +10,8 @@ from flowcert_engine.compiler.ir import (
     Builder,
     Cost,
     Depends,
+    IRNode,
     Lambda,
-    Node,
     Op,
     Traversal,
     free_in,
@@ -96,7 +96,7 @@ def _may_have_hints(shape: Shape, rule: Rule) -> bool:
     )
 
 
-def _by_term(build: Builder, node: Node) -> Iterator[Hint]:
+def _by_term(build: Builder, node: IRNode) -> Iterator[Hint]:
     if node.op is Op.MAP and _has_many_terms(node.args[0]):
         yield from _without_table(build, node.data)
     if node.op is Op.TRAVERSE:
@@ -109,7 +109,7 @@ def _by_term(build: Builder, node: Node) -> Iterator[Hint]:
             yield Code.SLOW_PATH, _STOP, stop.span
 
 
-def _has_many_terms(node: Node) -> bool:
+def _has_many_terms(node: IRNode) -> bool:
     """A rule's own operands are few, and a traversal with no stop leaves none."""
     if node.op is Op.TRAVERSE:
         return node.data.stop is not None
@@ -129,7 +129,7 @@ def _without_table(build: Builder, function: Lambda) -> Iterator[Hint]:
             yield Code.SLOW_PATH, _UNTABULATED, function.span
 
 
-def _spelt_out(fields: Sequence[Node], lowering: Lowering) -> Iterator[Hint]:
+def _spelt_out(fields: Sequence[IRNode], lowering: Lowering) -> Iterator[Hint]:
     for node in readers_of(fields):
         if node.op is Op.REDUCE and not lowering.along_fan_in.keys().isdisjoint(
             _lists(node.args[0])
@@ -137,7 +137,7 @@ def _spelt_out(fields: Sequence[Node], lowering: Lowering) -> Iterator[Hint]:
             yield Code.SLOW_PATH, _LISTS, node.span
 
 
-def _lists(node: Node) -> Iterator[Node]:
+def _lists(node: IRNode) -> Iterator[IRNode]:
     """A list, and those that its items come from."""
     yield node
     if node.op in (Op.EACH, Op.CONCAT, Op.BEST, Op.SORT):
@@ -145,7 +145,7 @@ def _lists(node: Node) -> Iterator[Node]:
             yield from _lists(each)
 
 
-def _relaxed(constraints: list[Node], rules: Sequence[Sequence[Node]]) -> Iterator[Hint]:
+def _relaxed(constraints: list[IRNode], rules: Sequence[Sequence[IRNode]]) -> Iterator[Hint]:
     """Follows the constraints of each `lp` back through fields, minding each negation."""
     pending, seen = [(each, True) for each in constraints], set()
     while pending:

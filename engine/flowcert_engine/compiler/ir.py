@@ -76,7 +76,7 @@ class Cost(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class IRNode:
     """A `fresh` node makes symbols.
 
     An `impure` one could give another result if evaluated again: it makes symbols, chooses a free
@@ -84,17 +84,17 @@ class Node:
     """
 
     op: Op
-    args: tuple["Node", ...]
+    args: tuple["IRNode", ...]
     data: Any
     span: Span | None
-    free: frozenset["Node | Depends"]
+    free: frozenset["IRNode | Depends"]
     fresh: bool
     impure: bool
     cost: Cost
     serial: int
 
     @property
-    def inputs(self) -> tuple["Node", ...]:
+    def inputs(self) -> tuple["IRNode", ...]:
         return _inputs(self.args, self.data)
 
     @cached_property
@@ -110,9 +110,9 @@ class SignSplit:
     Both read `variable` alone, so they can be tabulated once for a layer.
     """
 
-    variable: Node
-    positive: Node
-    negative: Node
+    variable: IRNode
+    positive: IRNode
+    negative: IRNode
 
     @cached_property
     def swapped(self) -> bool:
@@ -120,7 +120,7 @@ class SignSplit:
         return self.positive.serial > self.negative.serial
 
     @cached_property
-    def sides(self) -> tuple[Node, Node]:
+    def sides(self) -> tuple[IRNode, IRNode]:
         """In an order that a function shares with its mirror image."""
         return (self.negative, self.positive) if self.swapped else (self.positive, self.negative)
 
@@ -133,9 +133,9 @@ class SignSplit:
 class Lambda:
     """`captured` are the fixed arguments, which are evaluated once for each enclosing row."""
 
-    parameters: tuple[Node, ...]
-    body: Node
-    captured: tuple[Node, ...] = ()
+    parameters: tuple[IRNode, ...]
+    body: IRNode
+    captured: tuple[IRNode, ...] = ()
     split: SignSplit | None = None
     span: Span | None = field(default=None, compare=False)
 
@@ -144,7 +144,7 @@ class Lambda:
         return (self,)
 
     @property
-    def inputs(self) -> tuple[Node, ...]:
+    def inputs(self) -> tuple[IRNode, ...]:
         """A split's sides may read an impure node more often than the body does."""
         sides = self.split.sides if self.split and self.body.impure else ()
         return self.body, *self.captured, *sides
@@ -169,7 +169,7 @@ class Traversal:
         return (self.priority, self.replace, *((self.stop,) if self.stop else ()))
 
     @cached_property
-    def captured(self) -> tuple[Node, ...]:
+    def captured(self) -> tuple[IRNode, ...]:
         return tuple(node for each in self.lambdas for node in each.captured)
 
     @cached_property
@@ -187,13 +187,13 @@ def _lambdas(data: object) -> tuple[Lambda, ...]:
     return data.lambdas if isinstance(data, Lambda | Traversal) else ()
 
 
-def _inputs(args: tuple[Node, ...], data: object) -> tuple[Node, ...]:
+def _inputs(args: tuple[IRNode, ...], data: object) -> tuple[IRNode, ...]:
     return (*args, *(part for each in _lambdas(data) for part in each.inputs))
 
 
-def readers_of(roots: Iterable[Node]) -> Counter[Node]:
+def readers_of(roots: Iterable[IRNode]) -> Counter[IRNode]:
     """Every node that some roots need, with how often it is read."""
-    readers: Counter[Node] = Counter()
+    readers: Counter[IRNode] = Counter()
     pending = list(roots)
     while pending:
         node = pending.pop()
@@ -203,11 +203,11 @@ def readers_of(roots: Iterable[Node]) -> Counter[Node]:
     return readers
 
 
-def depends_only_on(node: Node, parameter: Node) -> bool:
+def depends_only_on(node: IRNode, parameter: IRNode) -> bool:
     return not node.fresh and free_in(node) <= {parameter, Depends.STEP, Depends.FIELDS}
 
 
-def free_in(node: Node) -> frozenset[Node | Depends]:
+def free_in(node: IRNode) -> frozenset[IRNode | Depends]:
     return frozenset((node,)) if node.op is Op.PARAMETER else node.free
 
 
@@ -247,18 +247,20 @@ class Builder:
 
     def __init__(self, numeric_fields: Container[int]) -> None:
         self._numeric_fields = numeric_fields
-        self._nodes: dict[Hashable, Node] = {}
+        self._nodes: dict[Hashable, IRNode] = {}
 
-    def constant(self, value: Fraction | int) -> Node:
+    def constant(self, value: Fraction | int) -> IRNode:
         return self.node(Op.CONSTANT, data=value if isinstance(value, bool) else Fraction(value))
 
-    def node(self, op: Op, *args: Node, data: Hashable = None, span: Span | None = None) -> Node:
+    def node(
+        self, op: Op, *args: IRNode, data: Hashable = None, span: Span | None = None
+    ) -> IRNode:
         if op is Op.SELECT:
             test, then, otherwise = args
             args = test, self._given(test, True, then), self._given(test, False, otherwise)
         return self._shared(op, args, data, span)
 
-    def _given(self, test: Node, holds: bool, node: Node, depth: int = ASSUMED_DEPTH) -> Node:
+    def _given(self, test: IRNode, holds: bool, node: IRNode, depth: int = ASSUMED_DEPTH) -> IRNode:
         """A branch without the conditionals that repeat its test, as inlined functions do.
 
         An impure one stays whole, or a Lambda that captures it would evaluate its parts again.
@@ -271,7 +273,9 @@ class Builder:
         then, otherwise = (self._given(test, holds, each, depth - 1) for each in branches)
         return self._shared(Op.SELECT, (own, then, otherwise), None, node.span)
 
-    def _shared(self, op: Op, args: tuple[Node, ...], data: Hashable, span: Span | None) -> Node:
+    def _shared(
+        self, op: Op, args: tuple[IRNode, ...], data: Hashable, span: Span | None
+    ) -> IRNode:
         if simpler := self._simplify(op, args, data):
             return simpler
         # Two evaluations that make symbols or a choice are never merged.
@@ -280,17 +284,17 @@ class Builder:
         key = len(self._nodes) if makes_symbols or op is Op.FREE else (op, args, type(data), data)
         if key not in self._nodes:
             inner = _inputs(args, data)
-            free: set[Node | Depends] = {_LEAF_DEPENDS[op]} if op in _LEAF_DEPENDS else set()
+            free: set[IRNode | Depends] = {_LEAF_DEPENDS[op]} if op in _LEAF_DEPENDS else set()
             free.update(*map(free_in, args), [Depends.CHOICE] if op is Op.FREE else [])
             for each in lambdas:
                 free.update(free_in(each.body) - set(each.parameters), *map(free_in, each.captured))
             fresh = makes_symbols or any(each.fresh for each in inner)
             impure = fresh or op in _IMPURE or any(each.impure for each in inner)
             traits = frozenset(free), fresh, impure, self._cost(op, args, data)
-            self._nodes[key] = Node(op, args, data, span, *traits, serial=len(self._nodes))
+            self._nodes[key] = IRNode(op, args, data, span, *traits, serial=len(self._nodes))
         return self._nodes[key]
 
-    def _cost(self, op: Op, args: tuple[Node, ...], data: Any) -> Cost:
+    def _cost(self, op: Op, args: tuple[IRNode, ...], data: Any) -> Cost:
         if op in _NAMES:
             return Cost.TERM
         if op in (Op.FIELD, Op.METADATA):
@@ -301,7 +305,7 @@ class Builder:
         makes_constraints = op is Op.COMPARE and cost is not Cost.NUMBER
         return cost if op in _ELEMENTWISE and not makes_constraints else Cost.HEAVY
 
-    def _simplify(self, op: Op, args: tuple[Node, ...], data: Any) -> Node | None:
+    def _simplify(self, op: Op, args: tuple[IRNode, ...], data: Any) -> IRNode | None:
         values = [each.data if each.op is Op.CONSTANT else None for each in args]
         if op is Op.SELECT and (values[0] is not None or args[1] is args[2]):
             return args[2] if values[0] is False else args[1]
@@ -321,7 +325,7 @@ class Builder:
             return args[0].args[0]
         return None
 
-    def _fold(self, op: Op, values: list[Any], data: Any) -> Node | None:
+    def _fold(self, op: Op, values: list[Any], data: Any) -> IRNode | None:
         if any(max(abs(v.numerator), v.denominator).bit_length() > FOLDED_BITS for v in values):
             return None
         match op:

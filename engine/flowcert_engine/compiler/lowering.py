@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
-from flowcert_engine.compiler.ir import Builder, Lambda, Node, Op, Traversal, free_in
+from flowcert_engine.compiler.ir import Builder, IRNode, Lambda, Op, Traversal, free_in
 from flowcert_engine.compiler.signs import split_by_sign, vanishes_with
 from flowcert_language import program as source
 from flowcert_language.builtins import FLAGS
@@ -20,10 +20,10 @@ _CHAIN = 4
 
 
 # The parameters in scope. Any other name is one that the rule binds.
-Scope = Mapping[str, Node]
+Scope = Mapping[str, IRNode]
 
 
-def _captured(fixed: Sequence[Node]) -> tuple[Node, ...]:
+def _captured(fixed: Sequence[IRNode]) -> tuple[IRNode, ...]:
     """With the impure items of literal lists, which a body reads without their list."""
     lists = (each for each in fixed if each.op is Op.LIST)
     return (*fixed, *(item for each in lists for item in each.args if item.impure))
@@ -51,12 +51,12 @@ class Lowering:
         self.common = self._parameters("term", 2)
         self.neuron, self.weight = self.common
         # For each list that runs along an affine neuron's fan-in, its item at (neuron, weight).
-        self.along_fan_in: dict[Node, Node] = {}
+        self.along_fan_in: dict[IRNode, IRNode] = {}
         if affine:
             self.along_fan_in[build.node(Op.OPERAND, data="prev")] = self.neuron
             self.along_fan_in[build.node(Op.METADATA, self.curr, data="weight")] = self.weight
 
-    def fields(self, body: source.RuleBody) -> tuple[Node, ...]:
+    def fields(self, body: source.RuleBody) -> tuple[IRNode, ...]:
         """One node a field. A field that is the same in both branches does not read the test."""
         if isinstance(body, source.Values):
             return self._spliced(body.items, {})
@@ -64,25 +64,25 @@ class Lowering:
         pairs = zip(self.fields(body.then), self.fields(body.otherwise), strict=True)
         return tuple(self.build.node(Op.SELECT, test, *pair) for pair in pairs)
 
-    def _spliced(self, exprs: Sequence[source.Expr], scope: Scope) -> tuple[Node, ...]:
+    def _spliced(self, exprs: Sequence[source.Expr], scope: Scope) -> tuple[IRNode, ...]:
         """A tuple is a literal list that is taken apart here, and never evaluated."""
-        nodes: list[Node] = []
+        nodes: list[IRNode] = []
         for expr in exprs:
             node = self.lower(expr, scope)
             nodes += node.args if isinstance(expr.type, TupleType) else [node]
         return tuple(nodes)
 
-    def _conditional(self, expr: source.Conditional, scope: Scope) -> Node:
+    def _conditional(self, expr: source.Conditional, scope: Scope) -> IRNode:
         node, test = self.build.node, self.lower(expr.condition, scope)
         branches = (self._spliced([each], scope) for each in (expr.then, expr.otherwise))
         values = [node(Op.SELECT, test, *pair) for pair in zip(*branches, strict=True)]
         return node(Op.LIST, *values) if isinstance(expr.type, TupleType) else values[0]
 
-    def call(self, callback: source.Callback, argument: Node) -> Node:
+    def call(self, callback: source.Callback, argument: IRNode) -> IRNode:
         fixed = [self.lower(each, {}) for each in callback.fixed]
         return self._inline(callback.function, [*fixed, argument])
 
-    def lower(self, expr: source.Expr, scope: Scope) -> Node:  # noqa: C901 - one case a node
+    def lower(self, expr: source.Expr, scope: Scope) -> IRNode:  # noqa: C901 - one case a node
         node = self.build.node
         match expr:
             case source.Number(value=value) | source.Boolean(value=value):
@@ -117,7 +117,7 @@ class Lowering:
                 return self._primitive(expr, [self.lower(each, scope) for each in expr.arguments])
         return self._higher_order(expr, scope)
 
-    def _higher_order(self, expr: source.Expr, scope: Scope) -> Node:
+    def _higher_order(self, expr: source.Expr, scope: Scope) -> IRNode:
         node = self.build.node
         match expr:
             case source.Map(target=target, function=callback):
@@ -150,7 +150,7 @@ class Lowering:
                 return node(Op.NEGATE, node(Op.LP, node(Op.NEGATE, goal), rows, span=expr.span))
         raise TypeError(f"no lowering for {type(expr).__name__}")
 
-    def _map_list(self, items: Node, callback: source.Callback, scope: Scope) -> Node:
+    def _map_list(self, items: IRNode, callback: source.Callback, scope: Scope) -> IRNode:
         fixed = [self.lower(each, scope) for each in callback.fixed]
         return self._each(
             [items],
@@ -159,7 +159,7 @@ class Lowering:
             fixed,
         )
 
-    def _ranked(self, expr: source.Ranked, scope: Scope) -> Node:
+    def _ranked(self, expr: source.Ranked, scope: Scope) -> IRNode:
         node, items = self.build.node, self.lower(expr.target, scope)
         keys = self._map_list(items, expr.function, scope)
         if expr.name == "sort":
@@ -168,7 +168,7 @@ class Lowering:
         ranked = node(Op.SORT, items, falling, data=expr.is_exact, span=expr.span)
         return node(Op.ITEM, ranked, data=0, span=expr.span)
 
-    def _iterate(self, expr: source.Iterate, scope: Scope) -> Node:
+    def _iterate(self, expr: source.Iterate, scope: Scope) -> IRNode:
         node, function = self.build.node, expr.function.function
         fixed = tuple(self.lower(each, scope) for each in expr.function.fixed)
         state = self._parameters(function, expr.function.arity)
@@ -179,14 +179,14 @@ class Lowering:
         items = [node(Op.ITEM, last, data=k) for k in range(len(state))]
         return node(Op.LIST, *items) if several else items[0]
 
-    def _inline(self, function: source.Function, arguments: Sequence[Node]) -> Node:
+    def _inline(self, function: source.Function, arguments: Sequence[IRNode]) -> IRNode:
         names = (parameter.name for parameter in function.parameters)
         return self.lower(function.body, dict(zip(names, arguments, strict=True)))
 
-    def _parameters(self, owner: object, count: int) -> tuple[Node, ...]:
+    def _parameters(self, owner: object, count: int) -> tuple[IRNode, ...]:
         return tuple(self.build.node(Op.PARAMETER, data=(owner, k)) for k in range(count))
 
-    def _mention_common(self, nodes: Sequence[Node]) -> bool:
+    def _mention_common(self, nodes: Sequence[IRNode]) -> bool:
         return any(free_in(node).intersection(self.common) for node in nodes)
 
     def _lambda(self, callback: source.Callback, scope: Scope) -> Lambda:
@@ -205,11 +205,11 @@ class Lowering:
 
     def _each(
         self,
-        lists: Sequence[Node],
-        apply: Callable[..., Node],
+        lists: Sequence[IRNode],
+        apply: Callable[..., IRNode],
         owner: object = None,
-        captured: Sequence[Node] = (),
-    ) -> Node:
+        captured: Sequence[IRNode] = (),
+    ) -> IRNode:
         if all(each.op is Op.LIST for each in lists):
             return self.build.node(Op.LIST, *map(apply, *(each.args for each in lists)))
         parameters = self._parameters(owner, len(lists))
@@ -221,7 +221,9 @@ class Lowering:
             self.along_fan_in[result] = apply(*(self.along_fan_in[each] for each in lists))
         return result
 
-    def _index(self, expr: source.FieldOf | source.MetadataOf, target: Node, kind: Type) -> Node:
+    def _index(
+        self, expr: source.FieldOf | source.MetadataOf, target: IRNode, kind: Type
+    ) -> IRNode:
         if isinstance(kind, ListType):
             return self._each([target], lambda item: self._index(expr, item, kind.element))
         if isinstance(expr, source.FieldOf):
@@ -231,8 +233,8 @@ class Lowering:
         return self.build.node(Op.METADATA, target, data=expr.name, span=expr.span)
 
     def _binary(
-        self, symbol: str, operands: Sequence[Node], kinds: Sequence[Type], span: Span
-    ) -> Node:
+        self, symbol: str, operands: Sequence[IRNode], kinds: Sequence[Type], span: Span
+    ) -> IRNode:
         if inner := [kind.element for kind in kinds if isinstance(kind, ListType)]:
             return self._each(operands, lambda *items: self._binary(symbol, items, inner, span))
         node = self.build.node
@@ -250,7 +252,7 @@ class Lowering:
             return node(Op.COMPARE, *operands[::-1], data=_MIRRORED[symbol], span=span)
         return node(Op.COMPARE, *operands, data=symbol, span=span)
 
-    def _primitive(self, expr: source.Primitive, arguments: Sequence[Node]) -> Node:
+    def _primitive(self, expr: source.Primitive, arguments: Sequence[IRNode]) -> IRNode:
         match expr.name:
             case "dot":
                 kinds = [each.type for each in expr.arguments]
@@ -268,7 +270,7 @@ class Lowering:
                 return self._reduce(expr.name, arguments[0], expr.span)
         return self.build.node(Op.FUNCTION, *arguments, data=expr.name, span=expr.span)
 
-    def _reduce(self, name: str, items: Node, span: Span) -> Node:
+    def _reduce(self, name: str, items: IRNode, span: Span) -> IRNode:
         node = self.build.node
         ops = {"sum": Op.ADD, "max": Op.MAXIMUM, "min": Op.MINIMUM}
         if items.op is Op.LIST and 0 < len(items.args) <= _CHAIN and name in ops:

@@ -8,17 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import permutations
 
-from flowcert_engine.compiler.ir import Lambda, Node, Op, Traversal
+from flowcert_engine.compiler.ir import IRNode, Lambda, Op, Traversal
 from flowcert_language.soundness.role_types import Move
 
 # The tests, and their outcomes, that lead to a node.
-Path = tuple[tuple[Node, bool], ...]
+Path = tuple[tuple[IRNode, bool], ...]
 
 
-def find_mirrors(fields: Iterable[Node]) -> dict[Node, Node]:
+def find_mirrors(fields: Iterable[IRNode]) -> dict[IRNode, IRNode]:
     """Maps of traversals, each with its mirror image where the same rows need both."""
-    paths: dict[Node, set[Path]] = defaultdict(set)
-    pending: list[tuple[Node, Path]] = [(field, ()) for field in fields]
+    paths: dict[IRNode, set[Path]] = defaultdict(set)
+    pending: list[tuple[IRNode, Path]] = [(field, ()) for field in fields]
     while pending:
         node, path = pending.pop()
         if node.impure and path not in paths[node]:
@@ -36,7 +36,7 @@ def find_mirrors(fields: Iterable[Node]) -> dict[Node, Node]:
     return {a: b for nodes in alike.values() for a, b in permutations(nodes, 2) if _mirrors(a, b)}
 
 
-def _mirrors(a: Node, b: Node) -> bool:
+def _mirrors(a: IRNode, b: IRNode) -> bool:
     first: Traversal = a.args[0].data
     second: Traversal = b.args[0].data
     return (

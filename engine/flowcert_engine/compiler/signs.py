@@ -7,11 +7,13 @@ from collections import defaultdict
 from fractions import Fraction
 from functools import cache, reduce
 
-from flowcert_engine.compiler.ir import Builder, Node, Op, SignSplit, depends_only_on, free_in
+from flowcert_engine.compiler.ir import Builder, IRNode, Op, SignSplit, depends_only_on, free_in
 from flowcert_language.source import Span
 
 
-def split_by_sign(build: Builder, body: Node, variable: Node, factor: Node) -> SignSplit | None:
+def split_by_sign(
+    build: Builder, body: IRNode, variable: IRNode, factor: IRNode
+) -> SignSplit | None:
     positive, negative = (_Side(build, factor, sign).slope(body) for sign in (True, False))
     if positive is None or negative is None:
         return None
@@ -20,17 +22,17 @@ def split_by_sign(build: Builder, body: Node, variable: Node, factor: Node) -> S
     return SignSplit(variable, _collected(build, positive), _collected(build, negative))
 
 
-def nonlinear_part(build: Builder, body: Node, factor: Node) -> Span | None:
+def nonlinear_part(build: Builder, body: IRNode, factor: IRNode) -> Span | None:
     """The innermost expression that is not linear in the coefficient on some side of zero."""
     sides = (_Side(build, factor, sign) for sign in (True, False))
     return next((side.obstacle for side in sides if side.slope(body) is None), None)
 
 
-def vanishes_with(node: Node, factor: Node) -> bool:
+def vanishes_with(node: IRNode, factor: IRNode) -> bool:
     """Whether a node is plainly zero where the coefficient is, of which a split says nothing."""
 
     @cache
-    def vanishes(node: Node) -> bool:
+    def vanishes(node: IRNode) -> bool:
         match node.op:
             case Op.NEGATE | Op.ADD | Op.SUBTRACT | Op.MAXIMUM | Op.MINIMUM:
                 return all(map(vanishes, node.args))
@@ -45,12 +47,12 @@ def vanishes_with(node: Node, factor: Node) -> bool:
     return vanishes(node)
 
 
-def linear_terms(node: Node) -> dict[Node, Fraction]:
+def linear_terms(node: IRNode) -> dict[IRNode, Fraction]:
     """The node as a sum of constant multiples of other nodes. Those that cancel stay, with zero."""
 
     @cache
-    def terms(node: Node) -> dict[Node, Fraction]:
-        total: dict[Node, Fraction] = defaultdict(Fraction)
+    def terms(node: IRNode) -> dict[IRNode, Fraction]:
+        total: dict[IRNode, Fraction] = defaultdict(Fraction)
         for factor, part in _summands(node):
             for atom, own in terms(part).items():
                 total[atom] += factor * own
@@ -59,7 +61,7 @@ def linear_terms(node: Node) -> dict[Node, Fraction]:
     return dict(terms(node))
 
 
-def _summands(node: Node) -> list[tuple[Fraction | int, Node]]:
+def _summands(node: IRNode) -> list[tuple[Fraction | int, IRNode]]:
     match node.op, node.args:
         case Op.NEGATE, (a,):
             return [(-1, a)]
@@ -72,7 +74,7 @@ def _summands(node: Node) -> list[tuple[Fraction | int, Node]]:
     return []
 
 
-def _collected(build: Builder, side: Node) -> Node:
+def _collected(build: Builder, side: IRNode) -> IRNode:
     """With like terms collected, so that (L + U) / 2 - (U - L) / 2 is the field L itself.
 
     Only fields may cancel, as any other node could hide a fault.
@@ -85,30 +87,30 @@ def _collected(build: Builder, side: Node) -> Node:
     return reduce(lambda a, b: build.node(Op.ADD, a, b), multiples, build.constant(0))
 
 
-def _is_own_field(node: Node) -> bool:
+def _is_own_field(node: IRNode) -> bool:
     return node.op is Op.FIELD and node.args[0].op is Op.PARAMETER
 
 
 class _Side:
     """What nodes come to while the coefficient has one sign."""
 
-    def __init__(self, build: Builder, factor: Node, positive: bool) -> None:
+    def __init__(self, build: Builder, factor: IRNode, positive: bool) -> None:
         self.build, self.factor, self.positive = build, factor, positive
         self.obstacle: Span | None = None
-        self._slopes: dict[Node, Node | None] = {}
+        self._slopes: dict[IRNode, IRNode | None] = {}
 
-    def slope(self, node: Node) -> Node | None:
+    def slope(self, node: IRNode) -> IRNode | None:
         """The s, free of the coefficient c, for which node = c * s."""
         if node not in self._slopes:
             self._slopes[node] = self._noted(node, self._slope(node))
         return self._slopes[node]
 
-    def _noted(self, node: Node, found: Node | None) -> Node | None:
+    def _noted(self, node: IRNode, found: IRNode | None) -> IRNode | None:
         if found is None and self.factor in free_in(node):
             self.obstacle = self.obstacle or node.span
         return found
 
-    def _slope(self, node: Node) -> Node | None:
+    def _slope(self, node: IRNode) -> IRNode | None:
         if node is self.factor:
             return self.build.constant(1)
         if node.op is Op.CONSTANT:
@@ -130,7 +132,7 @@ class _Side:
                 return self._rebuilt(node, test, self.slope(then), self.slope(otherwise))
         return None
 
-    def fixed(self, node: Node) -> Node | None:
+    def fixed(self, node: IRNode) -> IRNode | None:
         """The node's value, if only the sign of the coefficient matters to it."""
         if self.factor not in free_in(node):
             return node
@@ -141,7 +143,7 @@ class _Side:
             return self._rebuilt(node, *map(self.fixed, node.args))
         return None
 
-    def _rebuilt(self, node: Node, *args: Node | None, op: Op | None = None) -> Node | None:
+    def _rebuilt(self, node: IRNode, *args: IRNode | None, op: Op | None = None) -> IRNode | None:
         found = [each for each in args if each is not None]
         if len(found) < len(args):
             return None

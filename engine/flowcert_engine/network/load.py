@@ -36,7 +36,7 @@ from flowcert_engine.network.importer.declared import declared_handler
 from flowcert_engine.network.importer.inputs import find_inputs, float_type
 from flowcert_engine.network.importer.missing import missing_operators
 from flowcert_engine.network.importer.model_file import ModelFile
-from flowcert_engine.network.importer.node import Context, Handler, Node, Value, real, stored
+from flowcert_engine.network.importer.node import Context, Handler, OnnxNode, Value, real, stored
 from flowcert_engine.network.importer.outputs import final_tensors, find_outputs
 from flowcert_engine.network.importer.topology import Topology, operator_of
 from flowcert_engine.network.limits import Unsupported
@@ -168,7 +168,7 @@ class _Import:
             )
         inputs = [self._value(name) if name else None for name in proto.input]
         dtypes = [self.dtypes.get(name) for name in proto.input]
-        node = Node(proto, inputs, dtypes, self.context)
+        node = OnnxNode(proto, inputs, dtypes, self.context)
         if reads_whole := not self.whole.isdisjoint(proto.input):
             categories.check_reader(node)
         node.left_out = next((self.softmaxed[x] for x in proto.input if x in self.softmaxed), None)
@@ -190,7 +190,7 @@ class _Import:
                 if node.left_out and isinstance(value, View):
                     self.softmaxed[name] = node.left_out
 
-    def _define(self, name: str, value: Value, node: Node) -> None:
+    def _define(self, name: str, value: Value, node: OnnxNode) -> None:
         if name in self.values or self._is_stored(name):
             raise ValueError(f"{name!r} is defined twice")
         if isinstance(value, View):

@@ -60,7 +60,7 @@ class Judge(Protocol):
         """Whether exact arithmetic rules out one whole path."""
 
 
-class _Node(NamedTuple):
+class _SubProblem(NamedTuple):
     sides: Indices
     solution: Solution
 
@@ -111,7 +111,7 @@ class Tree:
             solved(0.0)
         return not stuck
 
-    def _solve(self, sides: Indices) -> _Node:
+    def _solve(self, sides: Indices) -> _SubProblem:
         if self._deadline is not None and time.monotonic() > self._deadline:
             raise TimeoutError
         lower, upper = self._lower.copy(), self._upper.copy()
@@ -121,9 +121,9 @@ class Tree:
         below = np.concatenate([operands[sides == INACTIVE], *pinned])
         lower[above], upper[below] = np.maximum(lower[above], 0), np.minimum(upper[below], 0)
         self._solver.set_column_ranges(lower, upper)
-        return _Node(sides, self._solver.minimize(self._objective, self._deadline))
+        return _SubProblem(sides, self._solver.minimize(self._objective, self._deadline))
 
-    def _broken(self, node: _Node) -> Floats:
+    def _broken(self, node: _SubProblem) -> Floats:
         """How far the optimum is from the nearer side of each free ReLU."""
         operands, zeros, point = self._switches.operands, self._switches.zeros, node.solution.point
         if point is None:
@@ -133,7 +133,7 @@ class Tree:
         distance = (np.abs(scaled[zeros]).sum(axis=1) + wrong).min(axis=0)
         return np.where((node.sides == FREE) & (distance > NOISE), distance, 0)
 
-    def _halves(self, node: _Node, switch: int) -> list[_Node]:
+    def _halves(self, node: _SubProblem, switch: int) -> list[_SubProblem]:
         halves = []
         for side in (INACTIVE, ACTIVE):
             sides = node.sides.copy()
@@ -143,13 +143,13 @@ class Tree:
         self._counts[:, switch] += 1
         return halves
 
-    def _shares(self, node: _Node, halves: Sequence[_Node]) -> Floats:
+    def _shares(self, node: _SubProblem, halves: Sequence[_SubProblem]) -> Floats:
         """How much of the way to the limit each half goes."""
         bounds, start = np.array([each.solution.bound for each in halves]), node.solution.bound
         with np.errstate(all="ignore"):
             return np.asarray(np.nan_to_num((bounds - start) / (self._limit - start)).clip(0, 1))
 
-    def _best_halves(self, node: _Node, broken: Floats) -> list[_Node]:
+    def _best_halves(self, node: _SubProblem, broken: Floats) -> list[_SubProblem]:
         def score(shares: Floats) -> Floats:
             return np.asarray((shares + 0.01).prod(axis=0))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Mask
 from flowcert_engine.compiler.compiled import Compiled, CompiledRule
-from flowcert_engine.compiler.ir import Node
+from flowcert_engine.compiler.ir import IRNode
 from flowcert_engine.network.graph import Elementwise
 from flowcert_engine.runtime import storing
 from flowcert_engine.runtime.bounds import Bounds, Known, LayerBounds
@@ -34,7 +34,7 @@ class Task:
 
     step: LayerStep
     rule: CompiledRule
-    stop: Node | None = None
+    stop: IRNode | None = None
 
 
 class Pass:

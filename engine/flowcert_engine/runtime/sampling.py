@@ -13,7 +13,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.compiler.compiled import Compiled, CompiledRule
-from flowcert_engine.compiler.ir import Node
+from flowcert_engine.compiler.ir import IRNode
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.local import Local, local
 from flowcert_engine.numerics.rounding import TINY, add_down, add_up, gamma
@@ -45,7 +45,7 @@ class Sampler:
     rule: CompiledRule
 
     @cached_property
-    def parameters(self) -> tuple[Node, ...]:
+    def parameters(self) -> tuple[IRNode, ...]:
         """A parameter of the affine rule may reach a line through a field of the operand."""
         return (*self._lines_alone.parameters, *self._affine.parameters)
 

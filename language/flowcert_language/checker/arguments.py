@@ -38,7 +38,7 @@ def function_named(checker: "Expressions", name: tree.Name) -> Symbol | None:
 
 
 def leading_arguments(
-    checker: "Expressions", function: Symbol, nodes: Sequence[tree.Node]
+    checker: "Expressions", function: Symbol, nodes: Sequence[tree.SyntaxNode]
 ) -> tuple[p.Expr, ...] | None:
     """Arguments for the first parameters of a function, which has enough of them."""
     fitting = []
@@ -57,8 +57,8 @@ def leading_arguments(
 
 
 def _application(
-    checker: "Expressions", node: tree.Node
-) -> tuple[Symbol, tree.Name, tuple[tree.Node, ...]] | None:
+    checker: "Expressions", node: tree.SyntaxNode
+) -> tuple[Symbol, tree.Name, tuple[tree.SyntaxNode, ...]] | None:
     """The function and the fixed arguments, if `node` is a function or a partial application."""
     name, fixed = (node.name, node.arguments) if isinstance(node, tree.Call) else (node, ())
     if not isinstance(name, tree.Name):
@@ -67,14 +67,18 @@ def _application(
     return (function, name, fixed) if function and len(fixed) < len(function.parameters) else None
 
 
-def next_parameter(checker: "Expressions", node: tree.Node) -> Type | None:
+def next_parameter(checker: "Expressions", node: tree.SyntaxNode) -> Type | None:
     """The type of the first parameter that a function or a partial application leaves open."""
     application = _application(checker, tree.unwrap(node))
     return application[0].parameters[len(application[2])].type if application else None
 
 
 def callback(
-    checker: "Expressions", node: tree.Node, role: str, given: Sequence[Type] | None, fewest: int
+    checker: "Expressions",
+    node: tree.SyntaxNode,
+    role: str,
+    given: Sequence[Type] | None,
+    fewest: int,
 ) -> p.Callback | None:
     """The function that `role` calls with at least the `fewest` first of the `given` types.
 
@@ -103,7 +107,7 @@ def _parenthesised(types: Sequence[Type]) -> str:
     return f"`({', '.join(map(str, types))})`"
 
 
-def _inline_body(checker: "Expressions", node: tree.Node) -> p.Expr | None:
+def _inline_body(checker: "Expressions", node: tree.SyntaxNode) -> p.Expr | None:
     """An expression in a function's place. There an unknown name is most likely a function's."""
     context, scope = checker.context, checker.scope
     is_unknown = isinstance(node, tree.Name) and not any(
@@ -145,7 +149,7 @@ def giving(
 
 
 def visitor(
-    checker: "Expressions", node: tree.Node, role: str, given: Sequence[Type], wanted: Type
+    checker: "Expressions", node: tree.SyntaxNode, role: str, given: Sequence[Type], wanted: Type
 ) -> p.Callback | None:
     """A priority or a stop: a function, or an expression in which `n` is the visited neuron."""
     node = tree.unwrap(node)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _TUPLE = "#values"
 
 
-def settled(node: tree.Node) -> tree.Node:
+def settled(node: tree.SyntaxNode) -> tree.SyntaxNode:
     """Gives later values of a row to its first, where the commas belong to that.
 
     So it is in `c ? a : b, d` if `a` is several values, and in a bare `let x = e in a, b`.
@@ -35,7 +35,7 @@ def settled(node: tree.Node) -> tree.Node:
     return tree.Choice(span, first.condition, first.then, tree.comma_list((first.otherwise, *rest)))
 
 
-def _is_several(node: tree.Node) -> bool:
+def _is_several(node: tree.SyntaxNode) -> bool:
     while isinstance(node := tree.unwrap(node), tree.Choice):
         node = node.then
     return isinstance(node, tree.Group)

@@ -81,7 +81,7 @@ def method(checker: "Expressions", node: tree.Method) -> p.Expr | None:
     return target and other and _paired(checker, node, target, other)
 
 
-def _abandon(checker: "Expressions", nodes: tuple[tree.Node, ...]) -> p.Expr | None:
+def _abandon(checker: "Expressions", nodes: tuple[tree.SyntaxNode, ...]) -> p.Expr | None:
     """Resolve the names in the arguments of a failed call, for the editor alone."""
     context = checker.context
     muted, context.muted = context.muted, True

@@ -28,7 +28,7 @@ class Expressions:
     def binding(self, symbol: Symbol) -> "Expressions":
         return Expressions(self.context, self.scope.binding(symbol))
 
-    def check(self, node: tree.Node) -> p.Expr | None:
+    def check(self, node: tree.SyntaxNode) -> p.Expr | None:
         context = self.context
         if context.too_deep(node.span):
             return None
@@ -39,11 +39,11 @@ class Expressions:
             context.expressions.append(expr)
         return expr
 
-    def check_all(self, nodes: Sequence[tree.Node]) -> list[p.Expr] | None:
+    def check_all(self, nodes: Sequence[tree.SyntaxNode]) -> list[p.Expr] | None:
         checked = [expr for expr in map(self.check, nodes) if expr]
         return checked if len(checked) == len(nodes) else None
 
-    def condition(self, node: tree.Node) -> p.Expr | None:
+    def condition(self, node: tree.SyntaxNode) -> p.Expr | None:
         expr = self.check(node)
         if expr and expr.type is Scalar.CT:
             message = (
@@ -54,7 +54,7 @@ class Expressions:
             return None
         return self.context.fit(expr, Scalar.BOOL, "A condition")
 
-    def _check(self, node: tree.Node) -> p.Expr | None:
+    def _check(self, node: tree.SyntaxNode) -> p.Expr | None:
         match node:
             case tree.Name():
                 return self._name(node)

@@ -129,8 +129,8 @@ def _inside(span: Span, unit: Span) -> bool:
     return unit.start <= span.start < unit.end
 
 
-def _words(root: tree.Node) -> Iterator[object]:
-    pending: list[tree.Node | None] = [root]
+def _words(root: tree.SyntaxNode) -> Iterator[object]:
+    pending: list[tree.SyntaxNode | None] = [root]
     while pending:
         node = pending.pop()
         if not isinstance(node, tree.Group):

@@ -144,7 +144,7 @@ def report_undefined(context: Context, name: tree.Name, message: str, known: Ite
         context.report(Code.UNKNOWN_NAME, message, name.span, Note("It is here.", definition))
 
 
-def keyword(context: Context, node: tree.Node, choices: tuple[str, str]) -> str | None:
+def keyword(context: Context, node: tree.SyntaxNode, choices: tuple[str, str]) -> str | None:
     """One of two words that an argument must be, such as `forward` or `backward`."""
     message = f"Expected {listing(choices, 'or')}."
     if not isinstance(node, tree.Name):

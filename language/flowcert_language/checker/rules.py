@@ -44,7 +44,7 @@ def rule_scope(operator: Operator | None) -> Scope:
     return Scope({symbol.name: symbol for symbol in bound}, operator)
 
 
-def _body(checker: Expressions, node: tree.Node, operator: str) -> p.RuleBody | None:
+def _body(checker: Expressions, node: tree.SyntaxNode, operator: str) -> p.RuleBody | None:
     context, inner = checker.context, settled(tree.unwrap(node))
     if not isinstance(inner, tree.Choice):
         items = inner.items if isinstance(inner, tree.Group) else (inner,)
@@ -61,7 +61,7 @@ def _body(checker: Expressions, node: tree.Node, operator: str) -> p.RuleBody | 
 
 
 def _values(
-    checker: Expressions, nodes: tuple[tree.Node, ...], span: Span, operator: str
+    checker: Expressions, nodes: tuple[tree.SyntaxNode, ...], span: Span, operator: str
 ) -> p.Values | None:
     context = checker.context
     checked = [checker.check(node) for node in nodes]

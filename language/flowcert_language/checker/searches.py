@@ -35,7 +35,7 @@ def iterate(checker: "Expressions", node: tree.Call) -> p.Expr | None:
     return p.Iterate(node.span, in_a_row(*state), start, step, steps)
 
 
-def _steps(checker: "Expressions", node: tree.Node) -> int | None:
+def _steps(checker: "Expressions", node: tree.SyntaxNode) -> int | None:
     count = checker.context.fit(checker.check(node), Scalar.FLOAT, "The number of steps")
     if count is None or checker.context.too_large([count], count.span):
         return None

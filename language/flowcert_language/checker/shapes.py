@@ -51,7 +51,7 @@ def check_condition(context: Context, node: tree.Shape) -> tuple[p.Expr, ...] | 
     return conjuncts if len(conjuncts) == len(checked) else None
 
 
-def _conjuncts(condition: tree.Node) -> Iterator[tree.Node]:
+def _conjuncts(condition: tree.SyntaxNode) -> Iterator[tree.SyntaxNode]:
     condition = tree.unwrap(condition)
     pending = (
         list(condition.items)[::-1] if isinstance(condition, tree.ListLiteral) else [condition]

@@ -109,7 +109,7 @@ class TransformerChecker:
             self._warn_if_idle(self.flows[-1], way.span)
 
     def _visitor(
-        self, checker: Expressions, node: tree.Node, role: str, result: Scalar
+        self, checker: Expressions, node: tree.SyntaxNode, role: str, result: Scalar
     ) -> p.Callback | None:
         callback = arguments.visitor(checker, node, role, (Scalar.NEURON,), result)
         if callback is None:
@@ -121,7 +121,7 @@ class TransformerChecker:
         check_uses(self._context, self._context.tracer.summarise([call]), None, unset=False)
         return callback
 
-    def _flowed(self, node: tree.Node) -> p.Transformer | None:
+    def _flowed(self, node: tree.SyntaxNode) -> p.Transformer | None:
         context = self._context
         if not isinstance(node, tree.Name):
             context.report(Code.SYNTAX, "Expected the name of a transformer.", node.span)

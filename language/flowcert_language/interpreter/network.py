@@ -15,7 +15,7 @@ Place = tuple[int, int]  # a layer, where the inputs are 0, and a neuron in it
 
 
 @dataclass(frozen=True)
-class Node:
+class Assignment:
     """One neuron. `operands` has the places of `prev`, or those of `prev_0` and of `prev_1`.
 
     `curve` is the function of an `Elementwise` neuron, and `declared` a program's own operator.
@@ -38,7 +38,7 @@ class Node:
 class Network:
     """`layers` follow the inputs, so the first is layer 1. Each reads only earlier ones."""
 
-    layers: tuple[tuple[Node, ...], ...]
+    layers: tuple[tuple[Assignment, ...], ...]
     inputs: int
 
     @property
@@ -53,7 +53,7 @@ class Network:
         """The value of every neuron, layer by layer."""
         found: list[list[Real]] = [list(point)]
 
-        def value(node: Node) -> Real:
+        def value(node: Assignment) -> Real:
             operands = ([found[k][i] for k, i in places] for places in node.operands)
             return apply(node.declared or built_in()[node.operator], node.metadata, *operands)
 

@@ -11,7 +11,7 @@ from flowcert_language import program as p
 from flowcert_language.errors import ProgramError
 from flowcert_language.interpreter import values as v
 from flowcert_language.interpreter.evaluator import Evaluator, Halt, RunError
-from flowcert_language.interpreter.network import Network, Node
+from flowcert_language.interpreter.network import Assignment, Network
 from flowcert_language.interpreter.reals import ONE, ZERO, Real, larger, sign, smaller
 from flowcert_language.interpreter.values import Comparison, Compound, Neuron, Noise, Value
 from flowcert_language.operators import OPERATORS, RESERVED_OPERATORS, reversed_inputs
@@ -22,7 +22,7 @@ Interval = tuple[Real | None, Real | None]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AbstractState:
     """Every neuron with its fields, and its bounds, by layer. None stands for no bound."""
 
     neurons: list[list[Neuron]]
@@ -52,7 +52,7 @@ def run(
     lower: Sequence[Fraction],
     upper: Sequence[Fraction],
     roles: ShapeRoles | None = None,
-) -> Outcome:
+) -> AbstractState:
     """Raises `ProgramError` if the certifier cannot run. Pass `roles` to save deriving them."""
     if not program.flows or program.flows[0].direction is not p.Direction.FORWARD:
         raise ProgramError("a certifier must start with a forward flow to run", program.shape.span)
@@ -63,7 +63,9 @@ def run(
     machine = _Machine(network, roles, list(zip(lower, upper, strict=True)))
     for flow in program.flows:
         machine.flow(flow, is_first=flow is program.flows[0])
-    return Outcome(machine.neurons, [[machine.bounds[n] for n in row] for row in machine.neurons])
+    return AbstractState(
+        machine.neurons, [[machine.bounds[n] for n in row] for row in machine.neurons]
+    )
 
 
 class _Machine:
@@ -127,7 +129,7 @@ class _Machine:
             )
         return {field.name: each for field, each in zip(self.roles.fields, values, strict=True)}
 
-    def _operands(self, node: Node) -> list[list[Neuron]]:
+    def _operands(self, node: Assignment) -> list[list[Neuron]]:
         return [[self.neurons[k][i] for k, i in places] for places in node.operands]
 
     def _forward(self) -> Iterator[list[_Visit]]:

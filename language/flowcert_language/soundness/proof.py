@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from flowcert_language import program as p
 from flowcert_language.soundness import cases
 from flowcert_language.soundness.smt.reasoner import Reasoner
-from flowcert_language.soundness.smt.solver import Answer, Outcome, Solver
+from flowcert_language.soundness.smt.solver import Answer, Satisfiability, Solver
 from flowcert_language.soundness.symbolic.evaluator import Scope
 from flowcert_language.soundness.symbolic.general import General
 from flowcert_language.soundness.symbolic.obligations import Claim, Obligation
@@ -87,4 +87,4 @@ class Proof:
 
     def unfinished(self) -> Gap:
         """Where `advance` was when the time ran out."""
-        return Gap(self._open[-1], Answer(Outcome.UNDECIDED))
+        return Gap(self._open[-1], Answer(Satisfiability.UNDECIDED))

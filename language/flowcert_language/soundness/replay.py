@@ -22,7 +22,7 @@ from flowcert_language.types import ListType, Scalar, Type
 VARIED_SLOPES = 3
 
 
-class Outcome(Enum):
+class Judgement(Enum):
     INVALID = "invalid"
     PASSES = "passes"
     BREAKS = "breaks"
@@ -38,11 +38,11 @@ def replay(program: p.Program, rule: p.Rule, state: State) -> Counterexample | N
     return None
 
 
-def judge(program: p.Program, rule: p.Rule, state: State) -> Outcome:
+def judge(program: p.Program, rule: p.Rule, state: State) -> Judgement:
     if not is_valid(program.shape, rule, state):
-        return Outcome.INVALID
+        return Judgement.INVALID
     breaks = any(run.finding for _, run in _attempts(program.shape, rule, state))
-    return Outcome.BREAKS if breaks else Outcome.PASSES
+    return Judgement.BREAKS if breaks else Judgement.PASSES
 
 
 def _attempts(shape: p.Shape, rule: p.Rule, state: State) -> Iterator[tuple[State, Attempt]]:

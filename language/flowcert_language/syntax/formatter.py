@@ -126,7 +126,7 @@ class _Layout:
     def _index(self, offset: int) -> int:
         return bisect_left(self._starts, offset)
 
-    def _begin(self, node: tree.Node, indent: int) -> tuple[int, int]:
+    def _begin(self, node: tree.SyntaxNode, indent: int) -> tuple[int, int]:
         first, stop = self._index(node.span.start), self._index(node.span.end)
         while stop < len(self._tokens) and self._tokens[stop].kind == ";":
             stop += 1

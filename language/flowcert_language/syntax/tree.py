@@ -8,115 +8,115 @@ from flowcert_language.source import Span
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Node:
+class SyntaxNode:
     span: Span
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Name(Node):
+class Name(SyntaxNode):
     """The text is empty where the parser supplied a missing name or expression."""
 
     text: str
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Number(Node):
+class Number(SyntaxNode):
     text: str
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Group(Node):
+class Group(SyntaxNode):
     """Expressions in parentheses or, in a rule, a `bare` list of several."""
 
-    items: tuple[Node, ...]
+    items: tuple[SyntaxNode, ...]
     bare: bool = False
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class ListLiteral(Node):
-    items: tuple[Node, ...]
+class ListLiteral(SyntaxNode):
+    items: tuple[SyntaxNode, ...]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Index(Node):
-    target: Node
+class Index(SyntaxNode):
+    target: SyntaxNode
     name: Name
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Prefix(Node):
+class Prefix(SyntaxNode):
     symbol: str
-    operand: Node
+    operand: SyntaxNode
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Infix(Node):
-    left: Node
+class Infix(SyntaxNode):
+    left: SyntaxNode
     symbol: str
     symbol_start: int
-    right: Node
+    right: SyntaxNode
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Choice(Node):
+class Choice(SyntaxNode):
     """`c ? a : b` or, `in_words`, `if c then a else b fi`."""
 
-    condition: Node
-    then: Node
-    otherwise: Node
+    condition: SyntaxNode
+    then: SyntaxNode
+    otherwise: SyntaxNode
     in_words: bool = False
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Let(Node):
+class Let(SyntaxNode):
     names: tuple[Name, ...]
-    value: Node
-    body: Node
+    value: SyntaxNode
+    body: SyntaxNode
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Call(Node):
+class Call(SyntaxNode):
     name: Name
-    arguments: tuple[Node, ...]
+    arguments: tuple[SyntaxNode, ...]
     juxtaposed: bool = False
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Method(Node):
-    target: Node
+class Method(SyntaxNode):
+    target: SyntaxNode
     name: Name
-    arguments: tuple[Node, ...]
-    invariant: Node | None
+    arguments: tuple[SyntaxNode, ...]
+    invariant: SyntaxNode | None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Declaration(Node):
+class Declaration(SyntaxNode):
     """The words of a field or a parameter: a type, perhaps `List`, and a name."""
 
     words: tuple[Name, ...]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Shape(Node):
+class Shape(SyntaxNode):
     fields: tuple[Declaration, ...]
-    condition: Node
+    condition: SyntaxNode
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Function(Node):
+class Function(SyntaxNode):
     name: Name
     parameters: tuple[Declaration, ...]
-    body: Node
+    body: SyntaxNode
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Rule(Node):
+class Rule(SyntaxNode):
     name: Name
-    body: Node
+    body: SyntaxNode
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Transformer(Node):
+class Transformer(SyntaxNode):
     name: Name
     operands: Group | None
     base: Name | None
@@ -124,12 +124,12 @@ class Transformer(Node):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Flow(Node):
-    arguments: tuple[Node, ...]
+class Flow(SyntaxNode):
+    arguments: tuple[SyntaxNode, ...]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Import(Node):
+class Import(SyntaxNode):
     """The name of a bundled certifier or, if `quoted`, a path without its quotes."""
 
     name: Name
@@ -137,16 +137,16 @@ class Import(Node):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Constant(Node):
+class Constant(SyntaxNode):
     name: Name
-    body: Node
+    body: SyntaxNode
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class OperatorDeclaration(Node):
+class OperatorDeclaration(SyntaxNode):
     name: Name
     parameters: tuple[Name, ...]
-    body: Node
+    body: SyntaxNode
 
 
 Statement = Shape | Function | Transformer | Flow | Import | Constant | OperatorDeclaration
@@ -154,16 +154,16 @@ Statement = Shape | Function | Transformer | Flow | Import | Constant | Operator
 _PRECEDENCE = MappingProxyType({"or": 0, "and": 1, "+": 3, "-": 3, "*": 4, "/": 4})
 
 
-def children(node: Node) -> Iterator[Node]:
+def children(node: SyntaxNode) -> Iterator[SyntaxNode]:
     for field in fields(node):
         value = getattr(node, field.name)
         if isinstance(value, tuple):
             yield from value
-        elif isinstance(value, Node):
+        elif isinstance(value, SyntaxNode):
             yield value
 
 
-def descendants(*roots: Node) -> Iterator[Node]:
+def descendants(*roots: SyntaxNode) -> Iterator[SyntaxNode]:
     """The roots and all below them, parents first and left to right."""
     pending = list(reversed(roots))
     while pending:
@@ -172,14 +172,14 @@ def descendants(*roots: Node) -> Iterator[Node]:
         pending.extend(reversed(list(children(node))))
 
 
-def unwrap(node: Node) -> Node:
+def unwrap(node: SyntaxNode) -> SyntaxNode:
     """An expression without the parentheses around it."""
     while isinstance(node, Group) and len(node.items) == 1:
         node = node.items[0]
     return node
 
 
-def comma_list(items: tuple[Node, ...]) -> Node:
+def comma_list(items: tuple[SyntaxNode, ...]) -> SyntaxNode:
     """One expression as itself, or several as a bare group."""
     if len(items) == 1:
         return items[0]

@@ -17,7 +17,7 @@ _MEND = "Put this in parentheses."
 def regroupings(analysis: Analysis) -> Iterator[Finding]:
     # The other choices are a rule's own, between whole results, and upstream nests those as we do.
     values = {each.span for each in analysis.expressions if isinstance(each, p.Conditional)}
-    inner: set[tree.Node] = set()
+    inner: set[tree.SyntaxNode] = set()
     for node in tree.descendants(*analysis.parsed.statements):
         if isinstance(node, tree.Infix) and node not in inner:
             operands, operations = _flattened(node)
@@ -33,7 +33,7 @@ def regroupings(analysis: Analysis) -> Iterator[Finding]:
                 yield first.span, f"takes all later values into this `?:`. {_MEND}"
 
 
-def _flattened(root: tree.Node) -> tuple[list[tree.Node], list[tree.Infix]]:
+def _flattened(root: tree.SyntaxNode) -> tuple[list[tree.SyntaxNode], list[tree.Infix]]:
     """The operands and the operations that no parenthesis hides, in the order of the text."""
     operands, operations, pending = [], [], [root]
     while pending:
@@ -45,7 +45,7 @@ def _flattened(root: tree.Node) -> tuple[list[tree.Node], list[tree.Infix]]:
     return operands, sorted(operations, key=lambda each: each.symbol_start)
 
 
-def _in_chain(operands: list[tree.Node], operations: list[tree.Infix]) -> Iterator[Finding]:
+def _in_chain(operands: list[tree.SyntaxNode], operations: list[tree.Infix]) -> Iterator[Finding]:
     for operation in operations:
         if isinstance(operation.right, tree.Infix):
             order = f"`{operation.symbol}` before `{operation.right.symbol}`"
@@ -61,7 +61,7 @@ def _in_chain(operands: list[tree.Node], operations: list[tree.Infix]) -> Iterat
         yield from _receiver(operand)
 
 
-def _greedy(node: tree.Node) -> str | None:
+def _greedy(node: tree.SyntaxNode) -> str | None:
     """What in an operand would also take the text to its right, a minus sign last."""
     found = None
     while isinstance(node, tree.Prefix):
@@ -75,7 +75,7 @@ def _greedy(node: tree.Node) -> str | None:
     return found
 
 
-def _receiver(operand: tree.Node) -> Iterator[Finding]:
+def _receiver(operand: tree.SyntaxNode) -> Iterator[Finding]:
     node = operand
     while isinstance(node, tree.Index):
         node = node.target

@@ -66,7 +66,7 @@ def _sign(before: Token, sign: Token, after: Token) -> Iterator[Finding]:
 def _punctuation(analysis: Analysis) -> Iterator[Finding]:
     statements, tokens = analysis.parsed.statements, analysis.parsed.tokens
     following = {token.end: after.kind for token, after in pairwise(tokens)}
-    closed: list[tree.Node] = [
+    closed: list[tree.SyntaxNode] = [
         each for each in statements if isinstance(each, tree.Shape | tree.Flow)
     ]
     for node in statements:

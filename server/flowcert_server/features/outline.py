@@ -50,7 +50,7 @@ def _symbols(document: Document) -> Iterator[lsp.DocumentSymbol]:
     def entry(
         name: str,
         kind: lsp.SymbolKind,
-        node: tree.Node,
+        node: tree.SyntaxNode,
         selected: Span,
         detail: str | None = None,
         children: list[lsp.DocumentSymbol] | None = None,

@@ -46,7 +46,9 @@ def nodes_of(layer):
                 fan_in[row].append(((term.source, int(column)), weight))
         fan_in = [row or [((0, 0), Fraction(0))] for row in fan_in]
         return [
-            exact.Node("Affine", (tuple(p for p, _ in row),), tuple(w for _, w in row), Fraction(b))
+            exact.Assignment(
+                "Affine", (tuple(p for p, _ in row),), tuple(w for _, w in row), Fraction(b)
+            )
             for row, b in zip(fan_in, layer.bias, strict=True)
         ]
     if isinstance(layer, InnerProduct):
@@ -54,13 +56,15 @@ def nodes_of(layer):
             [tuple((source, i) for i in row) for row in windows.tolist()]
             for source, windows in zip(layer.sources, layer.windows, strict=True)
         ]
-        return [exact.Node(layer.operator, pair) for pair in zip(*lists, strict=True)]
+        return [exact.Assignment(layer.operator, pair) for pair in zip(*lists, strict=True)]
     if isinstance(layer, Pool):
         windows = [tuple((layer.source, i) for i in row) for row in layer.windows.tolist()]
-        return [exact.Node(layer.operator, (window,)) for window in windows]
+        return [exact.Assignment(layer.operator, (window,)) for window in windows]
     slopes = np.zeros(layer.size) if layer.slope is None else layer.slope
     return [
-        exact.Node(layer.operator, tuple(((k, i),) for k in layer.sources), slope=Fraction(slope))
+        exact.Assignment(
+            layer.operator, tuple(((k, i),) for k in layer.sources), slope=Fraction(slope)
+        )
         for i, slope in enumerate(slopes)
     ]
 

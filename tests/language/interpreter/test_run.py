@@ -7,7 +7,7 @@ import pytest
 
 from flowcert_language.checker.analysis import load_program
 from flowcert_language.errors import ProgramError
-from flowcert_language.interpreter.network import Network, Node
+from flowcert_language.interpreter.network import Assignment, Network
 from flowcert_language.interpreter.run import run
 from flowcert_language.library import bundled_names, certifier_path
 from flowcert_language.operators import OPERATORS
@@ -24,11 +24,13 @@ RULES = """transformer t {
 def dense(source, *rows):
     """Each row holds weights, then the bias."""
     places = tuple((source, i) for i in range(len(rows[0]) - 1))
-    return tuple(Node("Affine", (places,), tuple(map(F, row[:-1])), F(row[-1])) for row in rows)
+    return tuple(
+        Assignment("Affine", (places,), tuple(map(F, row[:-1])), F(row[-1])) for row in rows
+    )
 
 
 def relu(source, size):
-    return tuple(Node("Relu", (((source, i),),)) for i in range(size))
+    return tuple(Assignment("Relu", (((source, i),),)) for i in range(size))
 
 
 @cache
@@ -79,7 +81,7 @@ def random_node(random, operator, source):
 
     operands = tuple(places(kind) for _, kind in OPERATORS[operator].operands)
     slope, *curve = (F(random.randint(-4, 4), 2) for _ in range(5))
-    return Node(operator, operands, slope=slope, curve=tuple(curve))
+    return Assignment(operator, operands, slope=slope, curve=tuple(curve))
 
 
 @pytest.mark.parametrize("name", bundled_names())

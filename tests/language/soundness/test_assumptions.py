@@ -11,7 +11,7 @@ from flowcert_language.soundness.cache import Cache
 from flowcert_language.soundness.proof import Proof
 from flowcert_language.soundness.prove import prove_rule
 from flowcert_language.soundness.roles import shape_roles
-from flowcert_language.soundness.smt.solver import Answer, Outcome, Solver
+from flowcert_language.soundness.smt.solver import Answer, Satisfiability, Solver
 from flowcert_language.soundness.verdicts import RuleResult, Verdict
 
 POLY = """
@@ -85,7 +85,7 @@ def test_a_time_out_is_not_blamed_on_an_invariant(monkeypatch):
         if purpose == "goal":
             return check(solver, formulas, purpose, seconds)
         solver.timeouts += 1
-        return Answer(Outcome.UNDECIDED)
+        return Answer(Satisfiability.UNDECIDED)
 
     monkeypatch.setattr(Solver, "check", without_lemmas)
     program = load_program(POLY + AFFINE)

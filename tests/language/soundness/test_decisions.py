@@ -10,7 +10,7 @@ import pytest
 from flowcert_language.checker.analysis import analyze, load_program
 from flowcert_language.diagnostics import Code
 from flowcert_language.errors import ProgramError
-from flowcert_language.interpreter.network import Network, Node
+from flowcert_language.interpreter.network import Assignment, Network
 from flowcert_language.interpreter.run import run
 from flowcert_language.soundness.prove import prove_rule
 from flowcert_language.soundness.roles import shape_roles
@@ -197,7 +197,7 @@ def test_a_shape_that_inputs_cannot_meet_is_an_error(condition):
 
 def relu_bounds(text):
     return run(
-        load_program(text), Network(((Node("Relu", (((0, 0),),)),),), 1), [F(1)], [F(2)]
+        load_program(text), Network(((Assignment("Relu", (((0, 0),),)),),), 1), [F(1)], [F(2)]
     ).bounds
 
 

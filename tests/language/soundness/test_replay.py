@@ -11,7 +11,7 @@ from flowcert_language.interpreter.stored import state_from_json, state_to_json
 from flowcert_language.interpreter.values import Linear, Neuron, Noise
 from flowcert_language.operators import OPERATORS
 from flowcert_language.soundness.plot import rule_plot
-from flowcert_language.soundness.replay import Outcome, judge, replay
+from flowcert_language.soundness.replay import Judgement, judge, replay
 from flowcert_language.soundness.sampling import search, states
 from flowcert_language.soundness.verdicts import Fault
 from tests.language.interpreter.snippets import BOX, POLY, ZONO, affine, neuron, program_of
@@ -102,7 +102,7 @@ def test_every_free_slope_must_be_sound():
 )
 def test_a_state_that_is_not_valid_refutes_nothing(prelude, rule, curr, prev):
     program, state = program_of(prelude, rule), State(curr or Neuron("curr"), {"prev": prev})
-    assert judge(program, program.rules[0], state) is Outcome.INVALID
+    assert judge(program, program.rules[0], state) is Judgement.INVALID
     assert replay(program, program.rules[0], state) is None
 
 

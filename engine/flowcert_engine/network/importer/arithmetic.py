@@ -9,23 +9,23 @@ import numpy as np
 
 from flowcert_engine.network.functions.formula import X
 from flowcert_engine.network.graph import Affine
-from flowcert_engine.network.importer.node import Handler, Node, Value, real, stored
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, real, stored
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.maps import Sparse
 from flowcert_engine.network.reals import Reals, reals
 from flowcert_engine.network.rewrite import at_least, at_most, leaky
 from flowcert_engine.network.views import View
 
-Binary = Callable[[Node, Value, Value], Value]
+Binary = Callable[[OnnxNode, Value, Value], Value]
 
 
-def _common_shape(node: Node, a: Value, b: Value) -> tuple[int, ...]:
+def _common_shape(node: OnnxNode, a: Value, b: Value) -> tuple[int, ...]:
     shape = np.broadcast_shapes(a.shape, b.shape)
     node.builder.budget.reserve(shape)
     return shape
 
 
-def add(node: Node, a: Value, b: Value) -> Value:
+def add(node: OnnxNode, a: Value, b: Value) -> Value:
     shape = _common_shape(node, a, b)
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return np.asarray(a + b)
@@ -41,11 +41,11 @@ def add(node: Node, a: Value, b: Value) -> Value:
     return node.builder.add(views)
 
 
-def subtract(node: Node, a: Value, b: Value) -> Value:
+def subtract(node: OnnxNode, a: Value, b: Value) -> Value:
     return add(node, a, -b)
 
 
-def multiply(node: Node, a: Value, b: Value) -> Value:
+def multiply(node: OnnxNode, a: Value, b: Value) -> Value:
     shape = _common_shape(node, a, b)
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return np.asarray(a * b)
@@ -57,7 +57,7 @@ def multiply(node: Node, a: Value, b: Value) -> Value:
     return node.builder.elementwise("Neuron_mult", a.broadcast(shape), b.broadcast(shape))
 
 
-def divide(node: Node) -> Value:
+def divide(node: OnnxNode) -> Value:
     a, b = node.value(0), node.value(1)
     _common_shape(node, a, b)
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
@@ -77,7 +77,7 @@ def divide(node: Node) -> Value:
     return real(multiply(node, excess, inverse)) + share
 
 
-def _summands(node: Node, part: View, total: View) -> int | None:
+def _summands(node: OnnxNode, part: View, total: View) -> int | None:
     """How many neurons of the part's layer each total adds up, if that is all that it does."""
     layer = node.builder.layers[total.source]
     if not isinstance(layer, Affine) or layer.sources != (part.source,):
@@ -87,7 +87,7 @@ def _summands(node: Node, part: View, total: View) -> int | None:
     return weights.fan_in if is_sum and part.is_plain and total.scale.equals(1) else None
 
 
-def extreme(largest: bool, node: Node, a: Value, b: Value) -> Value:
+def extreme(largest: bool, node: OnnxNode, a: Value, b: Value) -> Value:
     shape = _common_shape(node, a, b)
     a, b = (b, a) if isinstance(b, View) else (a, b)
     if not isinstance(a, View):
@@ -114,13 +114,13 @@ def _constant_extreme(largest: bool, a: Value, b: Value) -> Value:
     return stored(np.asarray((np.maximum if largest else np.minimum)(*arrays)))
 
 
-def _never_binds(node: Node, bound: Reals, lower: bool) -> bool:
+def _never_binds(node: OnnxNode, bound: Reals, lower: bool) -> bool:
     """Exporters write a missing bound as infinity, or as the largest float32 or float64."""
     largest = float(np.finfo(np.promote_types(node.dtype or np.float64, np.float32)).max)
     return bool(np.all((-bound.value if lower else bound.value) >= largest))
 
 
-def clip(node: Node) -> Value:
+def clip(node: OnnxNode) -> Value:
     x = node.value(0)
     lower, upper = (
         node.value(position) if node.has(position) else reals(node.attribute(name, missing))
@@ -136,7 +136,7 @@ def clip(node: Node) -> Value:
     return clipped
 
 
-def activation(node: Node) -> Value:
+def activation(node: OnnxNode) -> Value:
     x = node.value(0)
     if node.operator == "Relu" and not isinstance(x, View):
         return _constant_extreme(True, x, np.zeros((), np.int8))
@@ -145,7 +145,7 @@ def activation(node: Node) -> Value:
     return node.builder.elementwise(node.operator, node.live(0))
 
 
-def leaky_relu(node: Node) -> Value:
+def leaky_relu(node: OnnxNode) -> Value:
     x = node.live(0)
     slope = node.constant(1) if node.operator == "PRelu" else node.numbers("alpha", 0.01)
     if slope.radius is not None:
@@ -153,13 +153,13 @@ def leaky_relu(node: Node) -> Value:
     return node.builder.elementwise("LeakyRelu", x, slope=slope.value)
 
 
-def hard_sigmoid(node: Node) -> Value:
+def hard_sigmoid(node: OnnxNode) -> Value:
     """ONNX's clip(alpha x + beta, 0, 1) is the language's HardSigmoid at 2 (alpha x + beta) - 1."""
     inner = node.live(0) * node.numbers("alpha", 0.2) + node.numbers("beta", 0.5)
     return node.builder.elementwise("HardSigmoid", inner * reals(2) - reals(1))
 
 
-def batch_normalization(node: Node) -> Value:
+def batch_normalization(node: OnnxNode) -> Value:
     node.ignore("momentum")
     if node.attribute("training_mode", 0) or node.output_count > 1:
         raise Unsupported("It is in training mode. Export the model in evaluation mode.")
@@ -171,11 +171,11 @@ def batch_normalization(node: Node) -> Value:
     return x * factor + (bias - mean * factor)
 
 
-def _folded(binary: Binary, node: Node) -> Value:
+def _folded(binary: Binary, node: OnnxNode) -> Value:
     return reduce(partial(binary, node), node.values())
 
 
-def _pair(binary: Binary, node: Node) -> Value:
+def _pair(binary: Binary, node: OnnxNode) -> Value:
     return binary(node, node.value(0), node.value(1))
 
 

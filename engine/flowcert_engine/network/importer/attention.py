@@ -9,7 +9,7 @@ from flowcert_engine.arrays import Mask
 from flowcert_engine.network.builder import constant_view
 from flowcert_engine.network.importer.arithmetic import add
 from flowcert_engine.network.importer.moves import combine, rearrange
-from flowcert_engine.network.importer.node import Handler, Node, Value, real
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, real
 from flowcert_engine.network.importer.products import matrix_product
 from flowcert_engine.network.importer.softmax import without_infinity
 from flowcert_engine.network.limits import Unsupported, disputed
@@ -18,7 +18,7 @@ from flowcert_engine.network.softmax import softmax
 from flowcert_engine.network.views import View
 
 
-def attention(node: Node) -> list[Value | None]:
+def attention(node: OnnxNode) -> list[Value | None]:
     node.ignore("softmax_precision")
     heads, shared_heads = node.attribute("q_num_heads", 0), node.attribute("kv_num_heads", 0)
     query = _by_head(node, 0, heads)
@@ -49,20 +49,20 @@ def attention(node: Node) -> list[Value | None]:
     return [y, key, value, shown][: node.output_count]
 
 
-def _by_head(node: Node, position: int, heads: int) -> View | Reals:
+def _by_head(node: OnnxNode, position: int, heads: int) -> View | Reals:
     x = node.real(position)
     if len(x.shape) == 4:
         return x
     return real(rearrange(x, lambda a: a.reshape(*a.shape[:2], heads, -1).swapaxes(1, 2)))
 
 
-def _with_past(node: Node, x: View | Reals, position: int) -> View | Reals:
+def _with_past(node: OnnxNode, x: View | Reals, position: int) -> View | Reals:
     if not node.has(position):
         return x
     return real(combine(node, [node.value(position), x], lambda *parts: np.concatenate(parts, 2)))
 
 
-def _masked(node: Node, scores: View) -> tuple[View, Mask]:
+def _masked(node: OnnxNode, scores: View) -> tuple[View, Mask]:
     """The scores with any bias added, and the keys that each query attends to."""
     batch, _, queries, keys = scores.shape
     lengths = node.array(6).reshape(batch, 1, 1, 1) if node.has(6) else np.array(keys)

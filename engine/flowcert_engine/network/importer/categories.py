@@ -10,7 +10,7 @@ from types import MappingProxyType
 import numpy as np
 
 from flowcert_engine.network.importer import moves
-from flowcert_engine.network.importer.node import Context, Handler, Node, Value, normal_axis
+from flowcert_engine.network.importer.node import Context, Handler, OnnxNode, Value, normal_axis
 from flowcert_engine.network.importer.products import matrix_product
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import reals
@@ -23,7 +23,7 @@ READERS |= {"Scaler", "LinearClassifier", "LinearRegressor", "DequantizeLinear"}
 READERS |= {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 
 
-def check_reader(node: Node) -> None:
+def check_reader(node: OnnxNode) -> None:
     """Integers wrap around and divide with a remainder, which real numbers do not."""
     has_strings = any(dtype is not None and dtype.kind == "O" for dtype in node.dtypes)
     compares_strings = has_strings and node.operator in ("Equal", "Where", "Pad")
@@ -35,7 +35,7 @@ def check_reader(node: Node) -> None:
         node.dtype = node.dtypes[1 if node.operator == "Where" else 0] or node.dtypes[-1]
 
 
-def stays_whole(node: Node) -> bool:
+def stays_whole(node: OnnxNode) -> bool:
     """Whether the result of a node that reads integers or strings holds them too."""
     passes = node.operator in MOVES | {"Cast", "CastLike", "LabelEncoder"}
     return passes and (node.dtype is None or node.dtype.kind != "f")
@@ -48,7 +48,7 @@ def of_inputs(inputs: Sequence[InputTensor], context: Context) -> dict[int, tupl
     return {i: implied[x.dtype.kind] for x in typed for i in x.entries} | context.categories
 
 
-def one_hot(node: Node, x: View, categories: Sequence[Label]) -> View:
+def one_hot(node: OnnxNode, x: View, categories: Sequence[Label]) -> View:
     """[..., categories]. At whole numbers, x is c exactly where max(1 - |x - c|, 0) is 1."""
     if len(set(categories)) < len(categories) or not categories:
         raise ValueError("its categories are not distinct")
@@ -58,7 +58,7 @@ def one_hot(node: Node, x: View, categories: Sequence[Label]) -> View:
     return node.builder.elementwise("Relu", closeness)
 
 
-def _codes(node: Node, x: View, categories: Sequence[Label]) -> np.ndarray:
+def _codes(node: OnnxNode, x: View, categories: Sequence[Label]) -> np.ndarray:
     """The number for each category in each entry. An input's own categories are noted."""
     known, is_input = node.context.categories, x.source == 0 and x.is_plain
     if is_input:
@@ -74,14 +74,14 @@ def _codes(node: Node, x: View, categories: Sequence[Label]) -> np.ndarray:
     return np.reshape(codes, (*x.shape, -1))
 
 
-def one_hot_encoder(node: Node) -> Value:
+def one_hot_encoder(node: OnnxNode) -> Value:
     """An unknown category gives zeros. With `zeros` off, the model has no output there."""
     node.ignore("zeros")
     categories = node.attribute("cats_int64s", None) or node.attribute("cats_strings")
     return one_hot(node, _whole(node), categories)
 
 
-def label_encoder(node: Node) -> Value:
+def label_encoder(node: OnnxNode) -> Value:
     keys = node.attribute("keys_int64s", None) or node.attribute("keys_strings")
     if "values_floats" in node.unread:
         values, default = node.numbers("values_floats"), node.numbers("default_float", 0)
@@ -93,13 +93,13 @@ def label_encoder(node: Node) -> Value:
     return matrix_product(node, one_hot(node, _whole(node), keys), values - default) + default
 
 
-def _whole(node: Node) -> View:
+def _whole(node: OnnxNode) -> View:
     if node.dtypes[0] is not None and node.dtypes[0].kind == "f":
         raise Unsupported("It encodes floats. Export the model with that input as integers.")
     return node.live(0)
 
 
-def gather(node: Node) -> Value:
+def gather(node: OnnxNode) -> Value:
     """With an input as its index, as in an embedding, it is a one-hot row times the table."""
     index = node.value(1)
     if not isinstance(index, View):

@@ -10,7 +10,7 @@ import numpy as np
 
 from flowcert_engine.network.functions.formula import X, call
 from flowcert_engine.network.importer.model_file import FLOAT_CODES, element_type
-from flowcert_engine.network.importer.node import Handler, Node, Value, stored
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, stored
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals, reals
 from flowcert_engine.network.views import View
@@ -33,7 +33,7 @@ def deciding_tensors(nodes: Sequence[Any]) -> set[str]:
     return names
 
 
-def constant(node: Node) -> Value:
+def constant(node: OnnxNode) -> Value:
     name = next(iter(node.unread), "value")
     listed = np.float32 if "float" in name else object if "string" in name else np.int64
     array = np.asarray(node.attribute(name), listed if name.startswith("value_") else None)
@@ -41,19 +41,19 @@ def constant(node: Node) -> Value:
     return stored(array)
 
 
-def constant_of_shape(node: Node) -> Value:
+def constant_of_shape(node: OnnxNode) -> Value:
     shape, fill = node.integers(0), node.attribute("value", np.zeros(1, np.float32))
     node.builder.budget.reserve(shape)
     node.dtype = fill.dtype
     return stored(np.full(shape, fill.item(), fill.dtype))
 
 
-def shape_of(node: Node) -> Value:
+def shape_of(node: OnnxNode) -> Value:
     axes = slice(node.attribute("start", 0), node.attribute("end", None))
     return np.array(node.value(0).shape[axes], dtype=np.int64)
 
 
-def range_(node: Node) -> Value:
+def range_(node: OnnxNode) -> Value:
     node.ignore("stash_type")
     start, limit, step = (node.array(position).item() for position in range(3))
     span = np.array(limit - start, node.dtype).item()
@@ -64,7 +64,7 @@ def range_(node: Node) -> Value:
     return reals(np.arange(count)) * reals(step) + reals(start)
 
 
-def cast(node: Node) -> Value:
+def cast(node: OnnxNode) -> Value:
     node.ignore("saturate", "round_mode")
     if node.operator == "Cast":
         target = element_type(node.attribute("to"))
@@ -89,14 +89,14 @@ def cast(node: Node) -> Value:
     return stored(node.array(0).astype(target))
 
 
-def exactly(function: Callable[..., Any], node: Node) -> Value:
+def exactly(function: Callable[..., Any], node: OnnxNode) -> Value:
     """A function of constants that never rounds."""
     arrays = [node.array(position) for position in range(len(node.inputs))]
     node.builder.budget.reserve(np.broadcast_shapes(*(array.shape for array in arrays)))
     return stored(np.asarray(function(*arrays)))
 
 
-def remainder(node: Node) -> Value:
+def remainder(node: OnnxNode) -> Value:
     if not node.array(1).all():
         raise ZeroDivisionError
     if node.attribute("fmod", 0):
@@ -106,7 +106,7 @@ def remainder(node: Node) -> Value:
     return exactly(np.mod, node)
 
 
-def power(node: Node) -> Value:
+def power(node: OnnxNode) -> Value:
     exponents = np.unique(node.array(1))
     exponent = float(exponents[0])
     if len(exponents) > 1 or abs(exponent) > LARGEST_POWER or (2 * exponent) % 1:

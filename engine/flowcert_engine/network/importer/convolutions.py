@@ -7,7 +7,7 @@ from types import MappingProxyType
 import numpy as np
 
 from flowcert_engine.arrays import Indices
-from flowcert_engine.network.importer.node import Handler, Node, Value, positions
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, positions
 from flowcert_engine.network.importer.sliding import Axis, sliding_axes
 from flowcert_engine.network.limits import Budget, disputed
 from flowcert_engine.network.maps import Convolution
@@ -15,7 +15,7 @@ from flowcert_engine.network.reals import Reals, reals
 from flowcert_engine.network.views import View
 
 
-def convolution(node: Node) -> Value:
+def convolution(node: OnnxNode) -> Value:
     x, kernel, groups = node.live(0), node.constant(1), node.attribute("group", 1)
     filters, per_group, *taps = kernel.shape
     _check_kernel(node, x, kernel, per_group * groups == x.shape[1] and not filters % groups)
@@ -23,18 +23,18 @@ def convolution(node: Node) -> Value:
     return _with_bias(node, _convolve(node, x, kernel, axes, groups))
 
 
-def _check_kernel(node: Node, x: View, kernel: Reals, channels_fit: bool) -> None:
+def _check_kernel(node: OnnxNode, x: View, kernel: Reals, channels_fit: bool) -> None:
     taps = list(kernel.shape[2:])
     same_rank = len(x.shape) == len(kernel.shape) > 2
     if not (channels_fit and same_rank and node.attribute("kernel_shape", taps) == taps):
         raise ValueError(f"the kernel {list(kernel.shape)} does not fit the input {list(x.shape)}")
 
 
-def _with_bias(node: Node, y: View) -> View:
+def _with_bias(node: OnnxNode, y: View) -> View:
     return y + node.constant(2).reshape(y.shape[1], *[1] * len(y.shape[2:])) if node.has(2) else y
 
 
-def _convolve(node: Node, x: View, kernel: Reals, axes: Sequence[Axis], groups: int) -> View:
+def _convolve(node: OnnxNode, x: View, kernel: Reals, axes: Sequence[Axis], groups: int) -> View:
     (batch, channels), (filters, per_group) = x.shape[:2], kernel.shape[:2]
     shape = (batch, filters, *(axis.outputs for axis in axes))
     node.builder.budget.reserve(shape)
@@ -59,7 +59,9 @@ def _convolve(node: Node, x: View, kernel: Reals, axes: Sequence[Axis], groups: 
     return node.builder.convolve(x, structure, kernel).reshape(*shape)
 
 
-def _convolve_slices(node: Node, x: View, kernel: Reals, axes: Sequence[Axis], groups: int) -> View:
+def _convolve_slices(
+    node: OnnxNode, x: View, kernel: Reals, axes: Sequence[Axis], groups: int
+) -> View:
     """Each output along the first axis is an image, whose channels are the slices that it reads."""
     (batch, channels, depth, *sizes), (first, *rest) = x.shape, axes
     node.builder.budget.reserve([batch, channels, first.outputs, first.kernel, *sizes])
@@ -76,7 +78,7 @@ def _convolve_slices(node: Node, x: View, kernel: Reals, axes: Sequence[Axis], g
     return y.rearranged(lambda index: index.reshape(batch, -1, *y.shape[1:]).swapaxes(1, 2))
 
 
-def transposed_convolution(node: Node) -> Value:
+def transposed_convolution(node: OnnxNode) -> Value:
     """With stride s, output q s + r takes tap r + j s from input q - j, for each j.
 
     So each phase r is an ordinary convolution. The phases are computed as further channels, which
@@ -117,7 +119,7 @@ def _phases(axis: Axis) -> tuple[Axis, Indices, Indices]:
     return ordinary, np.where((between == 0) & (taps < axis.kernel), taps, -1), kept
 
 
-def _transposed_axes(node: Node, sizes: tuple[int, ...], kernel: list[int]) -> list[Axis]:
+def _transposed_axes(node: OnnxNode, sizes: tuple[int, ...], kernel: list[int]) -> list[Axis]:
     """Here `before` and `after` are what is cropped from the whole result."""
     rank, mode = len(sizes), node.attribute("auto_pad", "") or "NOTSET"
     strides, dilations = (node.attribute(x, None) or [1] * rank for x in ("strides", "dilations"))

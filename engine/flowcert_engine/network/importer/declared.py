@@ -9,7 +9,7 @@ import numpy as np
 from flowcert_engine.network.functions.declared import Declared, prelude
 from flowcert_engine.network.functions.formula import Formula
 from flowcert_engine.network.importer.elementwise import applied
-from flowcert_engine.network.importer.node import Handler, Node, Value
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value
 from flowcert_engine.network.limits import Unsupported
 from flowcert_language.operators import RESERVED_OPERATORS
 
@@ -27,7 +27,7 @@ def declared_handler(proto: Any, declared: Callable[[], Declared]) -> Handler | 
     return found and partial(_import, proto, *found)
 
 
-def _import(proto: Any, function: Formula, count: int, node: Node) -> Value:
+def _import(proto: Any, function: Formula, count: int, node: OnnxNode) -> Value:
     if len(node.inputs) != count or node.output_count != 1:
         raise Unsupported(
             f"The certifier's `{node.operator}` has {count} input{'s' * (count > 1)} and one "
@@ -42,7 +42,7 @@ def _import(proto: Any, function: Formula, count: int, node: Node) -> Value:
     return node.builder.elementwise(node.operator, *views, formula=function)
 
 
-def _check_against_runtime(proto: Any, function: Formula, node: Node) -> None:
+def _check_against_runtime(proto: Any, function: Formula, node: OnnxNode) -> None:
     """Where onnxruntime knows the node, samples must agree. Else the declaration defines it."""
     random, shape = np.random.default_rng(0), (len(node.inputs), SAMPLES)
     inputs = (random.normal(size=shape) * 2 ** random.uniform(-8, 12, shape)).astype(np.float32)
@@ -58,7 +58,7 @@ def _check_against_runtime(proto: Any, function: Formula, node: Node) -> None:
         )
 
 
-def _run(proto: Any, node: Node, inputs: Any) -> Any:
+def _run(proto: Any, node: OnnxNode, inputs: Any) -> Any:
     import onnxruntime
     from onnx import TensorProto, helper
 

@@ -24,7 +24,7 @@ from flowcert_engine.network.functions.formula import (
     select,
 )
 from flowcert_engine.network.importer import arithmetic, constants, moves
-from flowcert_engine.network.importer.node import Handler, Node, Value, finite, real
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, finite, real
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals, reals
 from flowcert_engine.network.views import View
@@ -37,7 +37,7 @@ _HALF_OF_PI = Reals(np.asarray(math.pi / 2), np.asarray(2.0**-52))
 _ROOT_OF_TWO_OVER_PI = Reals(np.asarray(math.sqrt(2 / math.pi)), np.asarray(2.0**-51))
 
 
-def applied(node: Node, formula: Formula, x: View | Reals) -> Value:
+def applied(node: OnnxNode, formula: Formula, x: View | Reals) -> Value:
     if isinstance(x, View):
         return node.builder.apply(formula, x)
     flat = x.reshape(-1)
@@ -47,7 +47,7 @@ def applied(node: Node, formula: Formula, x: View | Reals) -> Value:
     return finite(Reals(middle, radius if radius.any() else None)).reshape(*x.shape)
 
 
-def _of_one_input(make: Callable[[Node], Formula], node: Node) -> Value:
+def _of_one_input(make: Callable[[OnnxNode], Formula], node: OnnxNode) -> Value:
     return applied(node, make(node), node.real(0))
 
 
@@ -57,7 +57,7 @@ def _by_entry(numbers: Reals, shape: tuple[int, ...]) -> Formula:
     )
 
 
-def _broadcast(node: Node) -> tuple[list[View | Reals], tuple[int, ...]]:
+def _broadcast(node: OnnxNode) -> tuple[list[View | Reals], tuple[int, ...]]:
     values = [real(each) for each in node.values()]
     shape = np.broadcast_shapes(*(each.shape for each in values))
     node.builder.budget.reserve(shape)
@@ -69,44 +69,44 @@ def _exponential_unit(alpha: Reals, stretch: Reals | None = None) -> Formula:
     return maximum(X, 0) + (call("exp", left) - 1) * alpha
 
 
-def _selu(node: Node) -> Formula:
+def _selu(node: OnnxNode) -> Formula:
     alpha = node.numbers("alpha", 1.6732632423543772)
     return _exponential_unit(alpha) * node.numbers("gamma", 1.0507009873554805)
 
 
-def _celu(node: Node) -> Formula:
+def _celu(node: OnnxNode) -> Formula:
     alpha = node.numbers("alpha", 1.0)
     return _exponential_unit(alpha, alpha)
 
 
-def _gelu_by_tanh(node: Node) -> Formula:
+def _gelu_by_tanh(node: OnnxNode) -> Formula:
     """(1 + tanh(y)) / 2 is sigma(2 y), which keeps its digits on the left."""
     inner = X * (X * X * Fraction(44715, 10**6) + 1) * _ROOT_OF_TWO_OVER_PI
     return X * call("sigma", 2 * inner)
 
 
-def _gelu(node: Node) -> Formula:
+def _gelu(node: OnnxNode) -> Formula:
     way = node.attribute("approximate", "none")
     if way not in ("none", "tanh"):
         raise ValueError(f"there is no approximation {way!r}")
     return _gelu_by_tanh(node) if way == "tanh" else prelude()["Gelu"]
 
 
-def _fast_gelu(node: Node) -> Value:
+def _fast_gelu(node: OnnxNode) -> Value:
     x = arithmetic.add(node, node.value(0), node.value(1)) if node.has(1) else node.value(0)
     return applied(node, _gelu_by_tanh(node), real(x))
 
 
-def _swish(default: float, node: Node) -> Formula:
+def _swish(default: float, node: OnnxNode) -> Formula:
     return X * call("sigma", X * node.numbers("alpha", default))
 
 
-def _shrink(node: Node) -> Formula:
+def _shrink(node: OnnxNode) -> Formula:
     bias, limit = node.numbers("bias", 0.0), node.numbers("lambd", 0.5)
     return select(call("<", X, -limit), X + bias, select(call("<", limit, X), X - bias, 0))
 
 
-_FUNCTIONS: Mapping[str, Callable[[Node], Formula]] = {
+_FUNCTIONS: Mapping[str, Callable[[OnnxNode], Formula]] = {
     "Acos": lambda _: -call("asin", X) + _HALF_OF_PI,
     "Acosh": lambda _: call("log", X + call("sqrt", (X - 1) * (X + 1))),
     "Asin": lambda _: call("asin", X),
@@ -139,7 +139,7 @@ _FUNCTIONS: Mapping[str, Callable[[Node], Formula]] = {
 }
 
 
-def power(node: Node) -> Value:
+def power(node: OnnxNode) -> Value:
     if node.dtypes[0] is None or node.dtypes[0].kind != "f":
         raise Unsupported("It takes a power of computed integers. Export it on floats.")
     (base, exponent), shape = _broadcast(node)
@@ -171,7 +171,7 @@ def _power_of(exponent: float) -> Formula:
     return half * half * X if exponent % 2 else half * half
 
 
-def compare(symbol: str, swapped: bool, node: Node) -> Value:
+def compare(symbol: str, swapped: bool, node: OnnxNode) -> Value:
     operands, shape = _broadcast(node)
     a, b = operands[::-1] if swapped else operands
     node.dtype = _TRUTH
@@ -182,7 +182,7 @@ def compare(symbol: str, swapped: bool, node: Node) -> Value:
     return applied(node, call(symbol, X, 0), node.builder.add([a, -b]))
 
 
-def connect(node: Node) -> Value:
+def connect(node: OnnxNode) -> Value:
     values, _ = _broadcast(node)
     if node.operator == "Not":
         result: Value = -values[0] + reals(1)
@@ -194,7 +194,7 @@ def connect(node: Node) -> Value:
     return result
 
 
-def where(node: Node) -> Value:
+def where(node: OnnxNode) -> Value:
     """One function if all its inputs depend on one value, and else c a + (1 - c) b."""
     if not isinstance(node.value(0), View):
         return moves.where(node)
@@ -219,7 +219,7 @@ def where(node: Node) -> Value:
     return whole.rearranged(lambda index: index[trial.index])
 
 
-def _if_computed(own: Handler, on_constants: Handler | None, node: Node) -> Any:
+def _if_computed(own: Handler, on_constants: Handler | None, node: OnnxNode) -> Any:
     is_computed = any(isinstance(each, View) for each in node.inputs)
     return own(node) if is_computed or on_constants is None else on_constants(node)
 

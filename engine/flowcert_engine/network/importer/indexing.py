@@ -10,7 +10,7 @@ import numpy as np
 from flowcert_engine.arrays import Indices
 from flowcert_engine.network.importer.arithmetic import Binary, add, extreme, multiply
 from flowcert_engine.network.importer.moves import combine, take
-from flowcert_engine.network.importer.node import Handler, Node, Value, normal_axis, positions
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, normal_axis, positions
 from flowcert_engine.network.limits import Unsupported, disputed
 from flowcert_engine.network.reals import reals
 
@@ -20,7 +20,7 @@ REDUCTIONS: Mapping[str, Binary] = MappingProxyType(
 )
 
 
-def _places(node: Node) -> Indices:
+def _places(node: OnnxNode) -> Indices:
     """The positions in the flat data that the node's indices name."""
     shape, index = node.value(0).shape, node.array(1)
     if node.operator.endswith("Elements"):
@@ -35,7 +35,7 @@ def _places(node: Node) -> Indices:
     return np.asarray(positions(shape)[(*leading, *np.moveaxis(index, -1, 0))])
 
 
-def scatter(node: Node) -> Value:
+def scatter(node: OnnxNode) -> Value:
     """Updates are made in rounds, in each of which no entry is named twice."""
     result, places, updates = node.value(0), _places(node), node.value(2)
     reduction = node.attribute("reduction", "none")

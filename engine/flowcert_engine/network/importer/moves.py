@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from flowcert_engine.network.importer.node import (
     Handler,
-    Node,
+    OnnxNode,
     Value,
     normal_axes,
     normal_axis,
@@ -34,7 +34,7 @@ def rearrange(value: Value, move: Move) -> Value:
     return value.take(np.asarray(move(positions(value.shape))))
 
 
-def combine(node: Node, parts: Sequence[Value], arrange: Callable[..., NDArray[Any]]) -> Value:
+def combine(node: OnnxNode, parts: Sequence[Value], arrange: Callable[..., NDArray[Any]]) -> Value:
     """The result of a function that makes one array from the entries of several."""
     if all(isinstance(part, np.ndarray) for part in parts):
         return np.asarray(arrange(*parts))
@@ -51,7 +51,7 @@ def combine(node: Node, parts: Sequence[Value], arrange: Callable[..., NDArray[A
     return rearrange(joined, lambda flat: flat[order])
 
 
-def reshape(node: Node) -> Value:
+def reshape(node: OnnxNode) -> Value:
     x, shape = node.value(0), node.integers(1)
     if min(shape, default=0) < -1:
         raise ValueError(f"the shape {shape} has a negative size")
@@ -60,7 +60,7 @@ def reshape(node: Node) -> Value:
     return rearrange(x, lambda array: array.reshape(shape))
 
 
-def flatten(node: Node) -> Value:
+def flatten(node: OnnxNode) -> Value:
     x, axis = node.value(0), node.attribute("axis", 1)
     if abs(axis) > len(x.shape):
         raise ValueError(f"axis {axis} is outside a tensor of rank {len(x.shape)}")
@@ -68,24 +68,24 @@ def flatten(node: Node) -> Value:
     return rearrange(x, lambda array: array.reshape(shape))
 
 
-def transpose(node: Node) -> Value:
+def transpose(node: OnnxNode) -> Value:
     order = node.attribute("perm", None)
     return rearrange(node.value(0), lambda array: array.transpose(order))
 
 
-def squeeze(node: Node) -> Value:
+def squeeze(node: OnnxNode) -> Value:
     x, axes = node.value(0), node.integers(1, "axes", None)
     if axes == [] and 1 in x.shape:
         raise disputed("a Squeeze with an empty list of axes", "the axes named")
     return rearrange(x, lambda array: array.squeeze(None if axes is None else tuple(axes)))
 
 
-def unsqueeze(node: Node) -> Value:
+def unsqueeze(node: OnnxNode) -> Value:
     axes = node.integers(1, "axes")
     return rearrange(node.value(0), lambda array: np.expand_dims(array, axes))
 
 
-def concat(node: Node) -> Value:
+def concat(node: OnnxNode) -> Value:
     parts, axis = node.values(), node.attribute("axis")
     node.builder.budget.reserve([sum(math.prod(part.shape) for part in parts)])
     return combine(node, parts, lambda *arrays: np.concatenate(arrays, axis))
@@ -96,13 +96,13 @@ def take(value: Value, places: NDArray[Any]) -> Value:
     return rearrange(value, lambda array: array.ravel()[places])
 
 
-def _along(node: Node, x: Value, axis: int, part: slice) -> Value:
+def _along(node: OnnxNode, x: Value, axis: int, part: slice) -> Value:
     if isinstance(x, View) or (isinstance(x, Reals) and x.radius is not None):
         node.builder.budget.spend(math.prod(x.shape) // 8)  # A node may take many slices.
     return rearrange(x, lambda array: array[(slice(None),) * axis + (part,)])
 
 
-def split(node: Node) -> list[Value]:
+def split(node: OnnxNode) -> list[Value]:
     x = node.value(0)
     axis = normal_axis(node.attribute("axis", 0), len(x.shape))
     length, count = x.shape[axis], node.output_count
@@ -118,7 +118,7 @@ def split(node: Node) -> list[Value]:
     ]
 
 
-def slice_(node: Node) -> Value:
+def slice_(node: OnnxNode) -> Value:
     x, starts, ends = node.value(0), node.integers(1, "starts"), node.integers(2, "ends")
     axes = normal_axes(node.integers(3, "axes", range(len(starts))), len(x.shape))
     steps = node.integers(4, default=[1] * len(starts))
@@ -130,27 +130,27 @@ def slice_(node: Node) -> Value:
     return x
 
 
-def gather(node: Node) -> Value:
+def gather(node: OnnxNode) -> Value:
     x, index = node.value(0), node.array(1)
     axis = normal_axis(node.attribute("axis", 0), len(x.shape))
     node.builder.budget.reserve([*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]])
     return rearrange(x, lambda array: np.take(array, index, axis))
 
 
-def expand(node: Node) -> Value:
+def expand(node: OnnxNode) -> Value:
     x = node.value(0)
     shape = np.broadcast_shapes(x.shape, tuple(node.integers(1)))
     node.builder.budget.reserve(shape)
     return rearrange(x, lambda array: np.broadcast_to(array, shape))
 
 
-def tile(node: Node) -> Value:
+def tile(node: OnnxNode) -> Value:
     x, repeats = node.value(0), node.integers(1)
     node.builder.budget.reserve(size * times for size, times in zip(x.shape, repeats, strict=True))
     return rearrange(x, lambda array: np.tile(array, repeats))
 
 
-def pad(node: Node) -> Value:
+def pad(node: OnnxNode) -> Value:
     x, pads, mode = node.value(0), node.integers(1, "pads"), node.attribute("mode", "constant")
     axes = normal_axes(node.integers(3, default=range(len(x.shape))), len(x.shape))
     widths = [(0, 0)] * len(x.shape)
@@ -176,17 +176,17 @@ def pad(node: Node) -> Value:
     return combine(node, [x, fill], lambda a, b: np.pad(a, widths, constant_values=b.item()))
 
 
-def where(node: Node) -> Value:
+def where(node: OnnxNode) -> Value:
     return choose(node, node.array(0), node.value(1), node.value(2))
 
 
-def choose(node: Node, condition: NDArray[Any], *parts: Value) -> Value:
+def choose(node: OnnxNode, condition: NDArray[Any], *parts: Value) -> Value:
     """The first part where a constant condition holds, and elsewhere the second."""
     node.builder.budget.reserve(np.broadcast_shapes(condition.shape, *(x.shape for x in parts)))
     return combine(node, parts, lambda a, b: np.asarray(np.where(condition, a, b)))
 
 
-def depth_to_space(node: Node) -> Value:
+def depth_to_space(node: OnnxNode) -> Value:
     x, block, mode = node.value(0), node.attribute("blocksize"), node.attribute("mode", "DCR")
     batch, channels, height, width = x.shape
     if block < 1 or mode not in ("DCR", "CRD"):
@@ -203,7 +203,7 @@ def depth_to_space(node: Node) -> Value:
     return rearrange(x, lambda array: array.reshape(split).transpose(order).reshape(shape))
 
 
-def triangle(node: Node) -> Value:
+def triangle(node: OnnxNode) -> Value:
     x, (offset,) = node.value(0), node.integers(1, default=[0])
     rows, columns = np.ogrid[: x.shape[-2], : x.shape[-1]]
     kept = columns - rows >= offset if node.attribute("upper", 1) else columns - rows <= offset
@@ -211,7 +211,7 @@ def triangle(node: Node) -> Value:
     return choose(node, kept, x, zero)
 
 
-def dropout(node: Node) -> Value:
+def dropout(node: OnnxNode) -> Value:
     node.ignore("ratio", "seed")
     if node.has(2) and node.array(2).any():
         raise Unsupported("It is in training mode. Export the model in evaluation mode.")

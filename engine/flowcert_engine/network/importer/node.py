@@ -19,7 +19,7 @@ from flowcert_engine.network.views import View
 
 # A tensor depends on the input, or is a constant of reals, or one of integers or booleans.
 Value = View | Reals | NDArray[Any]
-Handler = Callable[["Node"], Value | Sequence[Value | None]]
+Handler = Callable[["OnnxNode"], Value | Sequence[Value | None]]
 
 REQUIRED: Any = object()
 # The field that holds each type of attribute, by ONNX's number for the type.
@@ -52,7 +52,7 @@ class Context:
     masks: dict[str, Mask] = field(default_factory=dict)
 
 
-class Node:
+class OnnxNode:
     """`dtype` is the floating-point type of the result, which only Cast and constants change.
 
     `left_out` is a final Softmax that the result's entries lack.

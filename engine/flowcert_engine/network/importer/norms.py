@@ -10,7 +10,7 @@ import numpy as np
 from flowcert_engine.arrays import Indices
 from flowcert_engine.network.functions.formula import Formula, X, call, maximum, select
 from flowcert_engine.network.importer.arithmetic import add, multiply
-from flowcert_engine.network.importer.node import Handler, Node, Value, normal_axes, normal_axis
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, normal_axes, normal_axis
 from flowcert_engine.network.importer.reductions import reduced_windows, scattered, windows_along
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals, reals
@@ -22,18 +22,18 @@ SIZE = maximum(X, 0)
 ROOT = call("sqrt", SIZE)
 
 
-def _row_sums(node: Node, rows: View) -> View:
+def _row_sums(node: OnnxNode, rows: View) -> View:
     """[rows, 1]"""
     windows = np.arange(rows.size).reshape(rows.shape)
     return window_sums(node.builder, rows, windows).reshape(-1, 1)
 
 
-def _centred(node: Node, rows: View) -> tuple[View, View]:
+def _centred(node: OnnxNode, rows: View) -> tuple[View, View]:
     mean = _row_sums(node, rows) / reals(rows.shape[1])
     return node.builder.add([rows, -mean.broadcast(rows.shape)]), mean
 
 
-def _scaled(node: Node, rows: View, factor: View, limit: float) -> View:
+def _scaled(node: OnnxNode, rows: View, factor: View, limit: float) -> View:
     """The product, which never exceeds `limit` in size.
 
     Where a denominator may be near zero, the bounds of a product cannot see that. The clamp changes
@@ -44,7 +44,7 @@ def _scaled(node: Node, rows: View, factor: View, limit: float) -> View:
     return node.builder.elementwise("HardTanh", product) * reals(limit)
 
 
-def _standardised(node: Node, rows: View, inverse: Formula) -> tuple[View, View]:
+def _standardised(node: OnnxNode, rows: View, inverse: Formula) -> tuple[View, View]:
     """Each row times `inverse` of its mean square, which is at most one over the root of that."""
     count = rows.shape[1]
     rows = node.builder.settle(rows)
@@ -53,19 +53,19 @@ def _standardised(node: Node, rows: View, inverse: Formula) -> tuple[View, View]
     return _scaled(node, rows, factor, math.ceil(16 * math.sqrt(count)) / 16), factor
 
 
-def _epsilon(node: Node, default: float) -> Reals:
+def _epsilon(node: OnnxNode, default: float) -> Reals:
     epsilon = node.numbers("epsilon", default)
     if epsilon.value < 0:
         raise Unsupported("Its epsilon is negative. Export it with a positive one.")
     return epsilon
 
 
-def _inverse_deviation(node: Node) -> Formula:
+def _inverse_deviation(node: OnnxNode) -> Formula:
     node.ignore("stash_type")
     return 1 / call("sqrt", SIZE + _epsilon(node, 1e-5))
 
 
-def _affine(node: Node, y: View, shape: Sequence[int] | None = None) -> Value:
+def _affine(node: OnnxNode, y: View, shape: Sequence[int] | None = None) -> Value:
     """With the node's scale and any bias, reshaped to line up with the channels."""
     result: Value = y
     for position, operation in ((1, multiply), (2, add))[: 1 + node.has(2)]:
@@ -76,7 +76,7 @@ def _affine(node: Node, y: View, shape: Sequence[int] | None = None) -> Value:
     return result
 
 
-def layer_normalization(centres: bool, node: Node) -> list[Value]:
+def layer_normalization(centres: bool, node: OnnxNode) -> list[Value]:
     x = node.live(0)
     axis = normal_axis(node.attribute("axis", -1), len(x.shape))
     rows, reduced = x.reshape(math.prod(x.shape[:axis]), -1), [1] * (len(x.shape) - axis)
@@ -86,7 +86,7 @@ def layer_normalization(centres: bool, node: Node) -> list[Value]:
     return [_affine(node, y.reshape(*x.shape)), *statistics][: node.output_count]
 
 
-def group_normalization(node: Node) -> Value:
+def group_normalization(node: OnnxNode) -> Value:
     """InstanceNormalization has a group for each channel."""
     x = node.live(0)
     batch, channels, *sizes = x.shape
@@ -102,7 +102,7 @@ def group_normalization(node: Node) -> Value:
     return result.reshape(batch, channels, *sizes)
 
 
-def mean_variance_normalization(node: Node) -> Value:
+def mean_variance_normalization(node: OnnxNode) -> Value:
     x = node.live(0)
     axes = normal_axes(node.attribute("axes", [0, 2, 3]), len(x.shape))
     if not axes and node.opset < 29:
@@ -113,7 +113,7 @@ def mean_variance_normalization(node: Node) -> Value:
     return scattered(y, windows, x.shape)
 
 
-def unit_rows(node: Node, x: View, windows: Indices, power: int) -> View:
+def unit_rows(node: OnnxNode, x: View, windows: Indices, power: int) -> View:
     """Each row over its L1 or L2 norm. A row of zeros stays as it is."""
     rows = node.builder.settle(x.take(windows))
     if power == 1:
@@ -124,7 +124,7 @@ def unit_rows(node: Node, x: View, windows: Indices, power: int) -> View:
     return scattered(_scaled(node, rows, factor, 1), windows, x.shape)
 
 
-def lp_normalization(node: Node) -> Value:
+def lp_normalization(node: OnnxNode) -> Value:
     x, power = node.live(0), node.attribute("p", 2)
     if power not in (1, 2):
         raise ValueError("its p is neither 1 nor 2")
@@ -132,7 +132,7 @@ def lp_normalization(node: Node) -> Value:
     return unit_rows(node, x, windows_along(x.shape, [axis]), power)
 
 
-def local_response_normalization(node: Node) -> Value:
+def local_response_normalization(node: OnnxNode) -> Value:
     x, size = node.live(0), node.attribute("size")
     node.builder.budget.reserve([*x.shape, size])
     channels = np.arange(x.shape[1])[:, None] + np.arange(size) - (size - 1) // 2
@@ -147,7 +147,7 @@ def local_response_normalization(node: Node) -> Value:
     return node.builder.elementwise("Neuron_mult", x, factor.reshape(*x.shape))
 
 
-def norm(inner: Formula | None, outer: Formula | None, node: Node) -> Value:
+def norm(inner: Formula | None, outer: Formula | None, node: OnnxNode) -> Value:
     """`outer` of the sums of `inner`."""
     x, windows = node.live(0), reduced_windows(node)
     if node.dtype is None:

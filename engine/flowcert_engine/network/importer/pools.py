@@ -10,7 +10,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Indices
 from flowcert_engine.network.graph import Elementwise
-from flowcert_engine.network.importer.node import Handler, Node, Value
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value
 from flowcert_engine.network.importer.sliding import Axis, sliding_axes
 from flowcert_engine.network.limits import Unsupported, disputed
 from flowcert_engine.network.reals import reals
@@ -18,7 +18,7 @@ from flowcert_engine.network.rewrite import window_sums
 from flowcert_engine.network.views import View
 
 
-def _windows(node: Node, x: View) -> tuple[Indices, list[Axis], tuple[int, ...]]:
+def _windows(node: OnnxNode, x: View) -> tuple[Indices, list[Axis], tuple[int, ...]]:
     """What each output reads in the flat input (-1 is padding), the axes, the output's shape."""
     axes = sliding_axes(
         node, x.shape[2:], node.attribute("kernel_shape"), node.attribute("ceil_mode", 0)
@@ -36,7 +36,7 @@ def _windows(node: Node, x: View) -> tuple[Indices, list[Axis], tuple[int, ...]]
     return windows, axes, shape
 
 
-def max_pool(node: Node) -> Value:
+def max_pool(node: OnnxNode) -> Value:
     node.ignore("storage_order")
     x = node.live(0)
     windows, _, shape = _windows(node, x)
@@ -50,13 +50,13 @@ def max_pool(node: Node) -> Value:
     return extremes(node, x, windows, "Maxpool").reshape(*shape)
 
 
-def extremes(node: Node, x: View, windows: Indices, operator: str) -> View:
+def extremes(node: OnnxNode, x: View, windows: Indices, operator: str) -> View:
     if (-x).is_plain:  # Exporters write a min-pool as -max(-x).
         return -node.builder.pool("Minpool" if operator == "Maxpool" else "Maxpool", -x, windows)
     return node.builder.pool(operator, x, windows)
 
 
-def average_pool(node: Node) -> Value:
+def average_pool(node: OnnxNode) -> Value:
     x = node.live(0)
     windows, axes, shape = _windows(node, x)
     counts = (windows >= 0).sum(axis=1).reshape(shape)
@@ -70,7 +70,7 @@ def average_pool(node: Node) -> Value:
     return window_sums(node.builder, x, windows).reshape(*shape) / reals(counts)
 
 
-def global_pool(operator: str, node: Node) -> Value:
+def global_pool(operator: str, node: OnnxNode) -> Value:
     x = node.live(0)
     if len(x.shape) < 3:
         raise ValueError("its input is not an image")

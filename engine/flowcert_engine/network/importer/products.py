@@ -10,14 +10,14 @@ import numpy as np
 
 from flowcert_engine.network.importer.arithmetic import add, multiply
 from flowcert_engine.network.importer.moves import rearrange, take
-from flowcert_engine.network.importer.node import Handler, Node, Value, positions, real
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, positions, real
 from flowcert_engine.network.importer.reductions import sparse_product, sums
 from flowcert_engine.network.limits import disputed
 from flowcert_engine.network.reals import Reals
 from flowcert_engine.network.views import View
 
 
-def matrix_product(node: Node, a: View | Reals, b: View | Reals) -> View | Reals:
+def matrix_product(node: OnnxNode, a: View | Reals, b: View | Reals) -> View | Reals:
     """As `np.matmul`."""
     left = a.shape if len(a.shape) > 1 else (1, *a.shape)
     right = b.shape if len(b.shape) > 1 else (*b.shape, 1)
@@ -35,7 +35,7 @@ def matrix_product(node: Node, a: View | Reals, b: View | Reals) -> View | Reals
     return _sums_of_products(node, a.reshape(*left), b.reshape(*right)).reshape(*shape)
 
 
-def _sums_of_products(node: Node, a: View | Reals, b: View | Reals) -> View | Reals:
+def _sums_of_products(node: OnnxNode, a: View | Reals, b: View | Reals) -> View | Reals:
     from_a = positions(a.shape)[..., :, None, :]
     from_b = positions(b.shape).swapaxes(-1, -2)[..., None, :, :]
     from_a, from_b = (each.ravel() for each in np.broadcast_arrays(from_a, from_b))
@@ -51,14 +51,14 @@ def _sums_of_products(node: Node, a: View | Reals, b: View | Reals) -> View | Re
     return sparse_product(node, a, rows, from_a, b.take(from_b), size)
 
 
-def _operand(node: Node, position: int, flag: str) -> View | Reals:
+def _operand(node: OnnxNode, position: int, flag: str) -> View | Reals:
     x = node.real(position)
     if node.attribute(flag, 0) and len(x.shape) > 1:
         return real(rearrange(x, lambda array: array.swapaxes(-1, -2)))
     return x
 
 
-def gemm(node: Node) -> Value:
+def gemm(node: OnnxNode) -> Value:
     a, b = _operand(node, 0, "transA"), _operand(node, 1, "transB")
     product, beta = matrix_product(node, a, b) * node.numbers("alpha", 1), node.numbers("beta", 1)
     if not node.has(2) or beta.equals(0):
@@ -81,7 +81,7 @@ class _Factor(NamedTuple):
         return real(rearrange(self.value, lambda array: array.transpose(order).reshape(shape)))
 
 
-def einsum(node: Node) -> Value:
+def einsum(node: OnnxNode) -> Value:
     """Factors are multiplied from left to right, and a label is summed once nothing needs it."""
     terms, arrow, result = node.attribute("equation").replace(" ", "").partition("->")
     values = [real(each) for each in node.values()]
@@ -114,7 +114,7 @@ def _labels(term: str, rank: int) -> list[str]:
     return labels
 
 
-def _summed(node: Node, factor: _Factor, needed: set[str]) -> _Factor:
+def _summed(node: OnnxNode, factor: _Factor, needed: set[str]) -> _Factor:
     """Over the labels that are not needed. A label that comes twice picks a diagonal."""
     distinct = list(dict.fromkeys(factor.labels))
     kept, gone = [x for x in distinct if x in needed], [x for x in distinct if x not in needed]
@@ -126,7 +126,7 @@ def _summed(node: Node, factor: _Factor, needed: set[str]) -> _Factor:
     return _Factor(real(sums(node, factor.value, places.reshape(*shape, -1))), kept)
 
 
-def _contracted(node: Node, a: _Factor, b: _Factor, needed: set[str]) -> _Factor:
+def _contracted(node: OnnxNode, a: _Factor, b: _Factor, needed: set[str]) -> _Factor:
     a, b = _summed(node, a, needed | {*b.labels}), _summed(node, b, needed | {*a.labels})
     shared = [label for label in a.labels if label in b.labels]
     batch, inner = [x for x in shared if x in needed], [x for x in shared if x not in needed]

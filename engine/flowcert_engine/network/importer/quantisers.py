@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from flowcert_engine.network.functions.formula import X, call, maximum, minimum
 from flowcert_engine.network.importer.model_file import element_type
-from flowcert_engine.network.importer.node import Handler, Node, Value, finite, normal_axis
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, finite, normal_axis
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import reals
 from flowcert_engine.network.views import View
 
 
-def _scale_and_zero(node: Node) -> tuple[NDArray[Any], NDArray[Any]]:
+def _scale_and_zero(node: OnnxNode) -> tuple[NDArray[Any], NDArray[Any]]:
     """Shaped to broadcast against the input: by tensor, along an axis, or by blocks of that."""
     shape, scale = node.value(0).shape, finite(reals(node.array(1))).value
     zero = node.array(2) if node.has(2) else np.zeros(scale.shape, np.uint8)
@@ -32,7 +32,7 @@ def _scale_and_zero(node: Node) -> tuple[NDArray[Any], NDArray[Any]]:
     return scale.reshape(along), zero.reshape(along)
 
 
-def quantize(node: Node) -> Value:
+def quantize(node: OnnxNode) -> Value:
     """The limits are whole numbers, so clipping before rounding is the same as after it."""
     node.ignore("saturate", "precision")
     scale, zero = _scale_and_zero(node)
@@ -53,7 +53,7 @@ def quantize(node: Node) -> Value:
     return steps + reals(zero)
 
 
-def dequantize(node: Node) -> Value:
+def dequantize(node: OnnxNode) -> Value:
     scale, zero = _scale_and_zero(node)
     code = node.attribute("output_dtype", 0)
     node.dtype = element_type(code) if code else node.dtypes[1]

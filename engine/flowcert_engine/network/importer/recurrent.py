@@ -9,7 +9,7 @@ import numpy as np
 
 from flowcert_engine.network.builder import constant_view
 from flowcert_engine.network.importer.moves import combine, rearrange
-from flowcert_engine.network.importer.node import Handler, Node, Value, positions, real
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, positions, real
 from flowcert_engine.network.importer.products import matrix_product
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals, reals
@@ -26,7 +26,7 @@ class Cell:
     A state is [batch, hidden].
     """
 
-    node: Node
+    node: OnnxNode
     on_input: Sequence[Reals]
     on_state: Sequence[Reals]
     biases: Sequence[Reals]
@@ -97,7 +97,7 @@ class Kind:
     variant: str = ""
 
 
-def unrolled(kind: Kind, node: Node) -> list[Value]:
+def unrolled(kind: Kind, node: OnnxNode) -> list[Value]:
     batch_first = node.attribute("layout", 0)
 
     def swapped(value: Value) -> Tensor:
@@ -143,18 +143,18 @@ def _part(x: Tensor, position: int) -> Tensor:
     return x.take(positions(x.shape[1:], position * size))
 
 
-def _own_layer(node: Node, x: Tensor) -> Tensor:
+def _own_layer(node: OnnxNode, x: Tensor) -> Tensor:
     """Every gate then reads one whole layer in order, and so shares its matrix among the steps."""
     if isinstance(x, Reals):
         return x
     return node.builder.whole(node.builder.in_order(x)).reshape(*x.shape)
 
 
-def _stacked(node: Node, parts: Sequence[Tensor]) -> Value:
+def _stacked(node: OnnxNode, parts: Sequence[Tensor]) -> Value:
     return combine(node, parts, lambda *arrays: np.stack(arrays))
 
 
-def _cells(kind: Kind, node: Node, count: int) -> list[Cell]:
+def _cells(kind: Kind, node: OnnxNode, count: int) -> list[Cell]:
     hidden, width = node.value(2).shape[-1], node.value(0).shape[-1]
     activations = _activations(node, node.attribute("activations", kind.activations * count))
     each = len(kind.activations)
@@ -184,7 +184,7 @@ def _cells(kind: Kind, node: Node, count: int) -> list[Cell]:
     ]
 
 
-def _activations(node: Node, names: Sequence[str]) -> list[Activation]:
+def _activations(node: OnnxNode, names: Sequence[str]) -> list[Activation]:
     """Those that take a parameter use up the node's lists of them in turn."""
     alphas, betas = (iter(node.attribute(f"activation_{x}", [])) for x in ("alpha", "beta"))
     layer = node.builder.elementwise

@@ -11,7 +11,7 @@ from flowcert_engine.network.importer.arithmetic import multiply
 from flowcert_engine.network.importer.moves import take
 from flowcert_engine.network.importer.node import (
     Handler,
-    Node,
+    OnnxNode,
     Value,
     normal_axis,
     positions,
@@ -28,7 +28,7 @@ LONGEST_PRODUCT = 256
 
 
 def sparse_product(
-    node: Node, x: View | Reals, rows: Indices, columns: Indices, weights: Reals, size: int
+    node: OnnxNode, x: View | Reals, rows: Indices, columns: Indices, weights: Reals, size: int
 ) -> View | Reals:
     """A matrix of `size` rows, given by its entries in order of rows, times the flat tensor."""
     if isinstance(x, View):
@@ -36,7 +36,7 @@ def sparse_product(
     return apply_term(sparse_term(0, (size, x.value.size), rows, columns, weights), x.reshape(-1))
 
 
-def sums(node: Node, x: Value, windows: Indices) -> Value:
+def sums(node: OnnxNode, x: Value, windows: Indices) -> Value:
     """[...], of the distinct positions [..., length] in the flat tensor, without those of -1."""
     if isinstance(x, np.ndarray):
         return np.asarray(np.where(windows >= 0, x.ravel()[windows], 0).sum(axis=-1))
@@ -59,7 +59,7 @@ def scattered(rows: View, windows: Indices, shape: tuple[int, ...]) -> View:
     return rows.broadcast(windows.shape).take(np.argsort(windows, axis=None).reshape(shape))
 
 
-def reduced_windows(node: Node) -> Indices:
+def reduced_windows(node: OnnxNode) -> Indices:
     """What each output of a Reduce node reads, [*its shape, length]."""
     shape, keep = node.value(0).shape, node.attribute("keepdims", 1)
     axes = sorted({normal_axis(axis, len(shape)) for axis in node.integers(1, "axes", ())})
@@ -70,7 +70,7 @@ def reduced_windows(node: Node) -> Indices:
     return windows_along(shape, axes).reshape(*kept, -1)
 
 
-def reduction(node: Node) -> Value:
+def reduction(node: OnnxNode) -> Value:
     x, windows = node.value(0), reduced_windows(node)
     if windows.shape[-1] == 1:
         return take(x, windows[..., 0])
@@ -89,7 +89,7 @@ def reduction(node: Node) -> Value:
     return real(sums(node, x, windows)) / reals(windows.shape[-1])
 
 
-def product(node: Node) -> Value:
+def product(node: OnnxNode) -> Value:
     """By halves, which keeps the graph shallow."""
     x = node.value(0)
     if isinstance(x, np.ndarray) and x.shape == (0,):  # The shape of a scalar.
@@ -107,7 +107,7 @@ def product(node: Node) -> Value:
     return np.asarray(x.ravel()[windows].prod(-1)) if isinstance(x, np.ndarray) else of(windows)
 
 
-def cumulative_sum(node: Node) -> Value:
+def cumulative_sum(node: OnnxNode) -> Value:
     x, (axis,) = node.value(0), node.integers(1)
     axis = normal_axis(axis, len(x.shape))
     node.builder.budget.reserve([*x.shape, x.shape[axis]])

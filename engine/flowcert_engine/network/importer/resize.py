@@ -12,7 +12,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Indices, Mask
 from flowcert_engine.network.importer.moves import choose, rearrange
-from flowcert_engine.network.importer.node import Handler, Node, Value, normal_axes, real
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, normal_axes, real
 from flowcert_engine.network.importer.reductions import sparse_product
 from flowcert_engine.network.limits import Unsupported, disputed
 from flowcert_engine.network.reals import from_fractions, reals
@@ -75,7 +75,7 @@ def _f32(number: Fraction | int) -> np.float32:
     return np.float32(float(number))
 
 
-def resize(node: Node) -> Value:
+def resize(node: OnnxNode) -> Value:
     x, is_old = node.value(0), node.operator == "Upsample" or node.opset < 11
     mode = node.attribute("mode", "nearest")
     transform = node.attribute(
@@ -101,7 +101,7 @@ def resize(node: Node) -> Value:
     return choose(node, inside, y, fill)
 
 
-def _check_agreed(node: Node, stretches: list[Stretch], transform: str, mode: str) -> None:
+def _check_agreed(node: OnnxNode, stretches: list[Stretch], transform: str, mode: str) -> None:
     """onnxruntime copies an axis whose scale is 1, and a tensor that keeps its shape."""
     keeps_shape = all(each.size == each.outputs for each in stretches)
     for each in stretches:
@@ -123,7 +123,7 @@ def _inside(axis: Stretch) -> Mask:
     return axis.decide("tf_crop_and_resize", lambda x: 0 <= x <= axis.size - 1).astype(bool)
 
 
-def _stretches(node: Node, is_old: bool, crops: bool) -> list[Stretch]:
+def _stretches(node: OnnxNode, is_old: bool, crops: bool) -> list[Stretch]:
     shape = node.value(0).shape
     axes = normal_axes(node.attribute("axes", None) or range(len(shape)), len(shape))
     policy, before = node.attribute("keep_aspect_ratio_policy", "stretch"), [shape[k] for k in axes]
@@ -156,11 +156,11 @@ def _stretches(node: Node, is_old: bool, crops: bool) -> list[Stretch]:
     return stretches
 
 
-def _fractions(node: Node, position: int) -> list[Fraction]:
+def _fractions(node: OnnxNode, position: int) -> list[Fraction]:
     return list(map(Fraction, node.array(position).ravel().tolist())) if node.has(position) else []
 
 
-def _interpolated(node: Node, stretches: list[Stretch], transform: str, mode: str) -> Value:
+def _interpolated(node: OnnxNode, stretches: list[Stretch], transform: str, mode: str) -> Value:
     """The matrix is the Kronecker product of one for each axis."""
     x, a = node.real(0), Fraction(node.attribute("cubic_coeff_a", -0.75))
     widens, excludes = node.attribute("antialias", 0), node.attribute("exclude_outside", 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from flowcert_engine.network.functions.formula import X, call, constant, select
 from flowcert_engine.network.importer.moves import rearrange
-from flowcert_engine.network.importer.node import Handler, Node, Value, real
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, real
 from flowcert_engine.network.importer.norms import unit_rows
 from flowcert_engine.network.importer.products import matrix_product
 from flowcert_engine.network.importer.reductions import windows_along
@@ -17,7 +17,7 @@ from flowcert_engine.network.signature import Final
 from flowcert_engine.network.views import View
 
 
-def scaler(node: Node) -> Value:
+def scaler(node: OnnxNode) -> Value:
     x, offset, scale = node.real(0), node.numbers("offset", 0), node.numbers("scale", 1)
     features = x.shape[:2][-1]
     if max(offset.value.size, scale.value.size) > 1 and not (
@@ -27,7 +27,7 @@ def scaler(node: Node) -> Value:
     return (x - offset) * scale
 
 
-def imputer(node: Node) -> Value:
+def imputer(node: OnnxNode) -> Value:
     """An input is a real number, and so never the NaN that marks a missing value."""
     node.ignore("replaced_value_int64")
     x, marker = node.live(0), node.attribute("replaced_value_float", 0.0)
@@ -38,11 +38,11 @@ def imputer(node: Node) -> Value:
     return node.builder.apply(select(call("==", X, marker), constant(fill), X), x)
 
 
-def binarizer(node: Node) -> Value:
+def binarizer(node: OnnxNode) -> Value:
     return node.builder.apply(call("<", node.numbers("threshold", 0), X), node.live(0))
 
 
-def array_feature_extractor(node: Node) -> Value:
+def array_feature_extractor(node: OnnxNode) -> Value:
     x, columns = node.value(0), node.array(1).ravel()
     if columns.min() < 0:
         raise ValueError("it has a negative index")
@@ -50,7 +50,7 @@ def array_feature_extractor(node: Node) -> Value:
     return rearrange(x, lambda array: np.atleast_2d(array)[..., columns])
 
 
-def _linear_model(node: Node, transforms: tuple[str, ...]) -> Value:
+def _linear_model(node: OnnxNode, transforms: tuple[str, ...]) -> Value:
     x, transform = node.live(0), node.attribute("post_transform", "NONE")
     if transform not in transforms:
         raise Unsupported(f"Its transform {transform} is not supported. Export the raw scores.")
@@ -64,14 +64,14 @@ def _linear_model(node: Node, transforms: tuple[str, ...]) -> Value:
     return node.builder.elementwise("Sigmoid", scores) if transform == "LOGISTIC" else scores
 
 
-def linear_regressor(node: Node) -> Value:
+def linear_regressor(node: OnnxNode) -> Value:
     targets, scores = node.attribute("targets", 1), _linear_model(node, ("NONE",))
     if scores.shape[-1] != targets:
         raise ValueError(f"it has coefficients for {scores.shape[-1]} targets, not {targets}")
     return scores
 
 
-def linear_classifier(node: Node) -> list[Value | None]:
+def linear_classifier(node: OnnxNode) -> list[Value | None]:
     node.ignore("classlabels_ints", "classlabels_strings", "multi_class")
     scores = _linear_model(node, ("NONE", "SOFTMAX", "LOGISTIC"))
     if scores.shape[-1] == 1:
@@ -79,7 +79,7 @@ def linear_classifier(node: Node) -> list[Value | None]:
     return [None, scores]
 
 
-def zip_map(node: Node) -> Value:
+def zip_map(node: OnnxNode) -> Value:
     """Scores by label, which are numbered in the order of the labels."""
     labels = node.attribute("classlabels_int64s", None) or node.attribute("classlabels_strings")
     if len(set(labels)) < len(labels):
@@ -88,7 +88,7 @@ def zip_map(node: Node) -> Value:
     return rearrange(node.value(0), lambda scores: scores[..., order])
 
 
-def normalizer(node: Node) -> Value:
+def normalizer(node: OnnxNode) -> Value:
     x, norm = node.live(0), node.attribute("norm", "MAX")
     if node.left_out:
         if (norm, node.left_out, x.size) != ("L1", Final.SOFTMAX, x.shape[-1]):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowcert_engine.arrays import Indices
-from flowcert_engine.network.importer.node import Node
+from flowcert_engine.network.importer.node import OnnxNode
 from flowcert_engine.network.limits import disputed
 
 
@@ -27,7 +27,9 @@ class Axis:
         return starts[:, None] + np.arange(self.kernel) * self.dilation
 
 
-def sliding_axes(node: Node, sizes: tuple[int, ...], kernel: list[int], ceil: bool) -> list[Axis]:
+def sliding_axes(
+    node: OnnxNode, sizes: tuple[int, ...], kernel: list[int], ceil: bool
+) -> list[Axis]:
     rank = len(sizes)
     strides, dilations = (
         node.attribute(name, None) or [1] * rank for name in ("strides", "dilations")

@@ -7,7 +7,7 @@ from types import MappingProxyType
 import numpy as np
 
 from flowcert_engine.arrays import Mask
-from flowcert_engine.network.importer.node import Handler, Node, Value, normal_axis
+from flowcert_engine.network.importer.node import Handler, OnnxNode, Value, normal_axis
 from flowcert_engine.network.importer.reductions import scattered, windows_along
 from flowcert_engine.network.limits import Unsupported
 from flowcert_engine.network.reals import Reals, reals
@@ -16,7 +16,7 @@ from flowcert_engine.network.softmax import softmax
 from flowcert_engine.network.views import View
 
 
-def softmax_along(node: Node, x: View, axes: Sequence[int], kind: Final) -> View:
+def softmax_along(node: OnnxNode, x: View, axes: Sequence[int], kind: Final) -> View:
     """A final one over a whole output is left out: most properties ask only for the order."""
     masked = node.context.masks.get(node.input_names[0], np.asarray(False))
     if (
@@ -34,7 +34,7 @@ def softmax_along(node: Node, x: View, axes: Sequence[int], kind: Final) -> View
     return scattered(rows, windows, x.shape)
 
 
-def softmax_node(node: Node) -> Value:
+def softmax_node(node: OnnxNode) -> Value:
     x = node.live(0)
     axis = normal_axis(node.attribute("axis", -1 if node.opset >= 13 else 1), len(x.shape))
     axes = [axis] if node.opset >= 13 else range(axis, len(x.shape))
@@ -47,7 +47,7 @@ def without_infinity(constant: Reals) -> tuple[Reals, Mask]:
     return reals(np.where(masked, 0, constant.value)) if masked.any() else constant, masked
 
 
-def lift_mask(node: Node) -> None:
+def lift_mask(node: OnnxNode) -> None:
     """Where only a Softmax reads an Add or a Where, minus infinity in it becomes a mask."""
     name = node.output_names[0]
     if node.operator not in ("Add", "Where") or node.readers != {"Softmax"}:
@@ -65,7 +65,7 @@ def lift_mask(node: Node) -> None:
     node.context.masks[name] = np.asarray(masked)
 
 
-def is_nan(node: Node) -> Value:
+def is_nan(node: OnnxNode) -> Value:
     """Exporters guard a Softmax against rows that are wholly masked, which are refused here."""
     x, producer = node.value(0), node.context.topology.producer(node.input_names[0])
     if not isinstance(x, View):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flowcert_engine.arrays import Indices, Mask
-from flowcert_engine.compiler.ir import ARITHMETIC, COMPARISONS, Node, Op
+from flowcert_engine.compiler.ir import ARITHMETIC, COMPARISONS, IRNode, Op
 from flowcert_engine.runtime.rules.frames import Frame
 from flowcert_engine.runtime.values import constraints, forms, numbers
 from flowcert_engine.runtime.values.kinds import Value, as_constraints, blend, join, merge
@@ -24,7 +24,7 @@ BLENDED_ROWS = 2**10
 _EXACT: Mapping[Op, Callable[..., Fraction]] = {**ARITHMETIC, Op.MAXIMUM: max, Op.MINIMUM: min}
 
 
-def compare(frame: Frame, node: Node) -> Value:
+def compare(frame: Frame, node: IRNode) -> Value:
     a, b = frame.value(node.args[0]), frame.value(node.args[1])
     if isinstance(a, Truth) and isinstance(b, Truth):
         a, b = a.as_number(), b.as_number()
@@ -36,7 +36,7 @@ def compare(frame: Frame, node: Node) -> Value:
     return truth if truth.maybe is truth.surely else _decide_exactly(frame, node, truth)
 
 
-def _decide_exactly(frame: Frame, node: Node, truth: Truth) -> Truth:
+def _decide_exactly(frame: Frame, node: IRNode, truth: Truth) -> Truth:
     surely, maybe = (np.array(np.broadcast_to(mask, len(frame))) for mask in truth.masks)
     leaves, exact, columns = _leaves(node.args, set()), maybe & ~surely, [np.zeros(len(frame))]
     for leaf in leaves:
@@ -56,7 +56,7 @@ def _decide_exactly(frame: Frame, node: Node, truth: Truth) -> Truth:
     return Truth(surely, surely if (surely == maybe).all() else maybe)
 
 
-def _holds(comparison: Node, known: dict[Node, Fraction]) -> bool | None:
+def _holds(comparison: IRNode, known: dict[IRNode, Fraction]) -> bool | None:
     try:
         sides = [_in_fractions(side, known) for side in comparison.args]
     except ZeroDivisionError:
@@ -64,7 +64,7 @@ def _holds(comparison: Node, known: dict[Node, Fraction]) -> bool | None:
     return bool(COMPARISONS[comparison.data](*sides))
 
 
-def _leaves(nodes: tuple[Node, ...], seen: set[Node]) -> list[Node]:
+def _leaves(nodes: tuple[IRNode, ...], seen: set[IRNode]) -> list[IRNode]:
     leaves = []
     for node in nodes:
         if node not in seen and node.op is not Op.CONSTANT:
@@ -73,7 +73,7 @@ def _leaves(nodes: tuple[Node, ...], seen: set[Node]) -> list[Node]:
     return leaves
 
 
-def _in_fractions(node: Node, known: dict[Node, Fraction]) -> Fraction:
+def _in_fractions(node: IRNode, known: dict[IRNode, Fraction]) -> Fraction:
     if node.op is Op.CONSTANT:
         return Fraction(node.data)
     if node not in known:
@@ -81,14 +81,14 @@ def _in_fractions(node: Node, known: dict[Node, Fraction]) -> Fraction:
     return known[node]
 
 
-def negation(frame: Frame, node: Node) -> Value:
+def negation(frame: Frame, node: IRNode) -> Value:
     value = frame.value(node.args[0])
     if isinstance(value, Truth):
         return value.negated()
     return constraints.connect("not", as_constraints(value, len(frame)))
 
 
-def connective(frame: Frame, node: Node) -> Value:
+def connective(frame: Frame, node: IRNode) -> Value:
     a, b = map(frame.value, node.args)
     if isinstance(a, Truth) and isinstance(b, Truth):
         return a.combined(b, np.logical_and if node.op is Op.AND else np.logical_or)
@@ -111,7 +111,7 @@ class _Fork:
 
     __slots__ = ("_branches", "mask", "outcome", "truth")
 
-    def __init__(self, frame: Frame, test: Node) -> None:
+    def __init__(self, frame: Frame, test: IRNode) -> None:
         self.truth = truth = frame.truth(test)
         everyone = everywhere(truth.surely)
         self.outcome = everyone if everyone or not anywhere(truth.maybe) else None
@@ -136,7 +136,7 @@ class _Fork:
         return self._branches
 
 
-def select(frame: Frame, node: Node) -> Value:
+def select(frame: Frame, node: IRNode) -> Value:
     test, then, otherwise = node.args
     fork: _Fork = frame.forks.get(test) or _Fork(frame, test)
     if fork.outcome is not None:
@@ -150,7 +150,7 @@ def select(frame: Frame, node: Node) -> Value:
     return parts[0][1] if len(parts) == 1 else merge(parts, len(frame), frame.space)
 
 
-def _outcomes(frame: Frame, node: Node, rows: Indices | None) -> list[tuple[Any, Value]]:
+def _outcomes(frame: Frame, node: IRNode, rows: Indices | None) -> list[tuple[Any, Value]]:
     """The values at the leaves of nested conditionals, with their rows in the outermost one."""
     test, then, otherwise = node.args
     fork: _Fork = frame.forks.get(test) or _Fork(frame, test)

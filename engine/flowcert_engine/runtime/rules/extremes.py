@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from flowcert_engine.arrays import Floats
-from flowcert_engine.compiler.ir import Node
+from flowcert_engine.compiler.ir import IRNode
 from flowcert_engine.network.functions.extremes import lowest, value_range
 from flowcert_engine.network.functions.formula import Formula
 from flowcert_engine.network.functions.queries import Extreme, tilted
@@ -18,7 +18,7 @@ from flowcert_engine.runtime.values import numbers
 from flowcert_engine.runtime.values.numbers import Number
 
 
-def extreme(frame: Frame, node: Node) -> Number:
+def extreme(frame: Frame, node: IRNode) -> Number:
     """Encloses the true `lowest` or `highest`, which is what proofs and the interpreter read."""
     layer = frame.space.network.layers[frame.step.layer]
     assert isinstance(layer, Elementwise)

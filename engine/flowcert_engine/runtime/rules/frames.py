@@ -15,7 +15,7 @@ import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices, Mask
 from flowcert_engine.compiler.compiled import CompiledRule
-from flowcert_engine.compiler.ir import Lambda, Node, Op, free_in
+from flowcert_engine.compiler.ir import IRNode, Lambda, Op, free_in
 from flowcert_engine.network.layout import Image
 from flowcert_engine.runtime.executors.substitution import Substitutions
 from flowcert_engine.runtime.values.forms import Form
@@ -25,7 +25,7 @@ from flowcert_engine.runtime.values.space import Rows, Space
 from flowcert_language.errors import ProgramError
 
 _REMADE = frozenset({Op.CONSTANT, Op.OPERAND, Op.STEP})
-Operation = Callable[["Frame", Node], Value]
+Operation = Callable[["Frame", IRNode], Value]
 
 
 class Unbounded(Exception):
@@ -72,8 +72,8 @@ class Run:
     fields: dict[int, list[Value]] = field(default_factory=dict)
     unset: dict[int, Mask] = field(default_factory=dict)
     derived: dict[object, Any] = field(default_factory=dict)
-    parameters: Mapping[Node, Floats] = field(default_factory=dict)
-    symbols: dict[int, Node] = field(default_factory=dict)  # The `eps` that made each group.
+    parameters: Mapping[IRNode, Floats] = field(default_factory=dict)
+    symbols: dict[int, IRNode] = field(default_factory=dict)  # The `eps` that made each group.
 
     @cached_property
     def substitutions(self) -> Substitutions:
@@ -102,17 +102,17 @@ class Frame(Rows):
 
     # A frame holds its branches, so a strong link back would keep their arrays alive.
     _parent: "weakref.ref[Frame] | None" = None
-    bound: frozenset[Node] = frozenset()
+    bound: frozenset[IRNode] = frozenset()
     doubtful = False
 
     def __init__(self, run: Run, step: Step, box: Indices, cells: Indices) -> None:
         self.space, self.box = run.space, box
         self.run, self.step, self.cells = run, step, cells
         self.rows = cells
-        self.memo: dict[Node, Value] = {}
-        self.forks: dict[Node, Any] = {}
-        self.kept: dict[Node, tuple[Indices, Value]] = {}
-        self.mirrored: dict[Node, Value] = {}
+        self.memo: dict[IRNode, Value] = {}
+        self.forks: dict[IRNode, Any] = {}
+        self.kept: dict[IRNode, tuple[Indices, Value]] = {}
+        self.mirrored: dict[IRNode, Value] = {}
 
     def __len__(self) -> int:
         return len(self.box)
@@ -134,7 +134,7 @@ class Frame(Rows):
         child.memo.update(zip(function.parameters, arguments, strict=False))
         return child, child.value(function.body)
 
-    def value(self, node: Node) -> Value:
+    def value(self, node: IRNode) -> Value:
         found = self.memo.get(node)
         if found is None:
             # A leaf is quicker to make again than to look up.
@@ -147,7 +147,7 @@ class Frame(Rows):
             self.memo[node] = found
         return found
 
-    def _inherited(self, node: Node) -> Value | None:
+    def _inherited(self, node: IRNode) -> Value | None:
         parent = None if self._parent is None else self._parent()
         if parent is None or (self.bound and not self.bound.isdisjoint(free_in(node))):
             return None
@@ -156,7 +156,7 @@ class Frame(Rows):
             parent.memo[node] = found
         return None if found is None else found.take(self.rows)
 
-    def _once(self, node: Node) -> Value:
+    def _once(self, node: IRNode) -> Value:
         """Evaluates a node only for the rows that no other branch has evaluated it for."""
         scope, rows = self, np.arange(len(self))
         while scope._parent and (parent := scope._parent()) is not None and not scope.bound:
@@ -177,37 +177,37 @@ class Frame(Rows):
             scope.kept[node] = places, kept
         return kept.take(places[rows])
 
-    def number(self, node: Node) -> Number:
+    def number(self, node: IRNode) -> Number:
         value = self.value(node)
         assert isinstance(value, Number)
         return value
 
-    def truth(self, node: Node) -> Truth:
+    def truth(self, node: IRNode) -> Truth:
         value = self.value(node)
         assert isinstance(value, Truth)
         return value
 
-    def variables(self, node: Node) -> Variables:
+    def variables(self, node: IRNode) -> Variables:
         value = self.value(node)
         if not isinstance(value, Variables):
             hidden = "rounding hides which neuron a conditional gives"
             raise Unbounded(self.box, f"at layer {self.step.layer}, {hidden}")
         return value
 
-    def items(self, node: Node) -> Items:
+    def items(self, node: IRNode) -> Items:
         value = self.value(node)
         assert isinstance(value, Items)
         return value
 
-    def form(self, node: Node) -> Form:
+    def form(self, node: IRNode) -> Form:
         return as_form(self.value(node), self.space)
 
-    def refuse(self, faulty: Mask, fault: str, node: Node) -> None:
+    def refuse(self, faulty: Mask, fault: str, node: IRNode) -> None:
         """Reports a fault that some row has surely reached."""
         if not self.doubtful and faulty.any():
             raise self.error(fault, node)
 
-    def error(self, fault: str, node: Node) -> ProgramError:
+    def error(self, fault: str, node: IRNode) -> ProgramError:
         layer = self.step.layer
         name = self.space.network.layers[layer].name
         return ProgramError(f"At layer {layer} ({name}) {fault}", node.span)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from flowcert_engine.arrays import Floats
-from flowcert_engine.compiler.ir import ARITHMETIC, COMPARISONS, Lambda, Node, Op, free_in
+from flowcert_engine.compiler.ir import ARITHMETIC, COMPARISONS, IRNode, Lambda, Op, free_in
 from flowcert_engine.runtime.rules.frames import Frame
 from flowcert_engine.runtime.values import numbers
 from flowcert_engine.runtime.values.kinds import Items, Value
@@ -27,7 +27,7 @@ _PLAIN: Mapping[Op, Callable[..., Any]] = MappingProxyType(
 )
 
 
-def iterate(frame: Frame, node: Node) -> Value:
+def iterate(frame: Frame, node: IRNode) -> Value:
     """A list in each row, of exact numbers. A step that has no value leaves them as they are."""
     steps, *starts = node.args
     step = _Step(frame, node.data)
@@ -54,12 +54,12 @@ class _Step:
         return inner
 
     def after(self, state: list[Floats]) -> list[Floats]:
-        known: dict[Node, Any] = dict(zip(self._function.parameters, state, strict=True))
+        known: dict[IRNode, Any] = dict(zip(self._function.parameters, state, strict=True))
         varying = self._inside(self._fixed)
         varying.memo.update({parameter: Number(value) for parameter, value in known.items()})
         return [self._plain(each, known, varying) for each in self._function.body.args]
 
-    def _plain(self, node: Node, known: dict[Node, Any], varying: Frame) -> Any:
+    def _plain(self, node: IRNode, known: dict[IRNode, Any], varying: Frame) -> Any:
         if node not in known:
             if varying.bound.isdisjoint(free_in(node)):
                 known[node] = _centre(self._fixed.value(node))
@@ -70,7 +70,7 @@ class _Step:
         return known[node]
 
 
-def _operation(node: Node) -> Callable[..., Any] | None:
+def _operation(node: IRNode) -> Callable[..., Any] | None:
     if node.op is Op.FUNCTION:
         return np.sqrt if node.data == "sqrt" else lambda x: numbers.nearest(node.data, x)
     return COMPARISONS[node.data] if node.op is Op.COMPARE else _PLAIN.get(node.op)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flowcert_engine.compiler.ir import Node, Op
+from flowcert_engine.compiler.ir import IRNode, Op
 from flowcert_engine.runtime.blocks.kinds import offsets, runs
 from flowcert_engine.runtime.rules.frames import Frame, Unbounded
 from flowcert_engine.runtime.values import forms, numbers
@@ -23,13 +23,13 @@ from flowcert_engine.runtime.values.numbers import ZERO, Number, Truth
 from flowcert_engine.runtime.values.space import Rows
 
 
-def literal(frame: Frame, node: Node) -> Value:
+def literal(frame: Frame, node: IRNode) -> Value:
     starts = np.arange(len(frame) + 1) * len(node.args)
     parts = [(starts[:-1] + k, frame.value(item)) for k, item in enumerate(node.args)]
     return Items(starts, merge_present(parts, int(starts[-1]), frame.space))
 
 
-def concat(frame: Frame, node: Node) -> Value:
+def concat(frame: Frame, node: IRNode) -> Value:
     return joined([frame.items(argument) for argument in node.args], frame)
 
 
@@ -53,7 +53,7 @@ def _certain(frame: Frame, lists: Items) -> Items:
     return lists
 
 
-def each(frame: Frame, node: Node) -> Value:
+def each(frame: Frame, node: IRNode) -> Value:
     lists = [frame.items(argument) for argument in node.args]
     if len(lists) > 1:
         lists = [_certain(frame, one) for one in lists]  # Else their items would not pair up.
@@ -73,7 +73,7 @@ def each(frame: Frame, node: Node) -> Value:
     )
 
 
-def best(frame: Frame, node: Node) -> Value:
+def best(frame: Frame, node: IRNode) -> Value:
     """The items that beat every other one."""
     candidates = _certain(frame, frame.items(node.args[0]))
     owners, lengths = candidates.owners, candidates.lengths
@@ -95,7 +95,7 @@ def best(frame: Frame, node: Node) -> Value:
     )
 
 
-def sort(frame: Frame, node: Node) -> Value:
+def sort(frame: Frame, node: IRNode) -> Value:
     """By the keys' centres. A proof takes that for the true order only where `node.data` is set."""
     lists = _certain(frame, frame.items(node.args[0]))
     keys, owners = _numbers(frame.items(node.args[1])), lists.owners
@@ -108,7 +108,7 @@ def sort(frame: Frame, node: Node) -> Value:
     return Items(lists.starts, lists.items.take(order))
 
 
-def item(frame: Frame, node: Node) -> Value:
+def item(frame: Frame, node: IRNode) -> Value:
     lists = frame.items(node.args[0])
     empty = lists.lengths == 0
     frame.refuse(empty, "this takes the `best` of an empty list. Test its `len` first.", node)
@@ -118,7 +118,7 @@ def item(frame: Frame, node: Node) -> Value:
     return lists.items.take(lists.starts[:-1] + node.data)
 
 
-def reduce(frame: Frame, node: Node) -> Value:
+def reduce(frame: Frame, node: IRNode) -> Value:
     if node.args[0].op is Op.OPERAND and (known := frame.step.total(node.data, frame)):
         return known
     items = frame.items(node.args[0])
@@ -170,7 +170,7 @@ def _largest(values: Number, lists: Items) -> Number:
     return Number(value + radius * 0, radius)
 
 
-def linear_program(frame: Frame, node: Node) -> Value:
+def linear_program(frame: Frame, node: IRNode) -> Value:
     """Rows with the same constraints, as those of a dense layer have, share one program."""
     objectives = linear_rows(frame.form(node.args[0]), len(frame))
     lists, minima = _certain(frame, frame.items(node.args[1])), np.empty(len(frame))

@@ -6,7 +6,7 @@ from types import MappingProxyType
 import numpy as np
 
 from flowcert_engine.arrays import Floats
-from flowcert_engine.compiler.ir import Lambda, Node, Op
+from flowcert_engine.compiler.ir import IRNode, Lambda, Op
 from flowcert_engine.numerics.rounding import UNDERFLOW, gamma
 from flowcert_engine.runtime.blocks.kinds import Lookup
 from flowcert_engine.runtime.rules import conditions, extremes, lists
@@ -21,7 +21,7 @@ from flowcert_language.builtins import FLAGS
 from flowcert_language.errors import ProgramError
 
 
-def _constant(frame: Frame, node: Node) -> Value:
+def _constant(frame: Frame, node: IRNode) -> Value:
     value: Value | None = frame.run.persistent.get(node)
     if value is None:
         logical = isinstance(node.data, bool)
@@ -30,13 +30,13 @@ def _constant(frame: Frame, node: Node) -> Value:
     return value
 
 
-def _operand(frame: Frame, node: Node) -> Value:
+def _operand(frame: Frame, node: IRNode) -> Value:
     if node.data == "curr":
         return Variables(frame.step.layer, frame.cells)
     return frame.step.read(node.data, frame)
 
 
-def _eps(frame: Frame, node: Node) -> Value:
+def _eps(frame: Frame, node: IRNode) -> Value:
     """Boxes reuse symbols. A neuron's symbol stands in the neuron's own column where it can."""
     cells, layer = frame.cells, frame.step.layer
     if (cells[1:] > cells[:-1]).all():
@@ -50,7 +50,7 @@ def _eps(frame: Frame, node: Node) -> Value:
     return Variables(source, cells)
 
 
-def _free(frame: Frame, node: Node) -> Value:
+def _free(frame: Frame, node: IRNode) -> Value:
     """Any float will do, once it is clamped to the range that the proof covers."""
     lower, upper = frame.number(node.args[0]), frame.number(node.args[1])
     chosen = _hint(frame, node.args[2])
@@ -61,7 +61,7 @@ def _free(frame: Frame, node: Node) -> Value:
     return numbers.maximum(lower, numbers.minimum(upper, Number(chosen)))
 
 
-def _hint(frame: Frame, node: Node) -> Floats:
+def _hint(frame: Frame, node: IRNode) -> Floats:
     """The centre of a number that no proof reads, and 0 in the rows where it has no value."""
     try:
         value = frame.number(node).value
@@ -70,7 +70,7 @@ def _hint(frame: Frame, node: Node) -> Floats:
     return value if numbers.all_finite(value) else np.where(np.isfinite(value), value, 0.0)
 
 
-def _field(frame: Frame, node: Node) -> Value:
+def _field(frame: Frame, node: IRNode) -> Value:
     neurons = frame.variables(node.args[0])
     if isinstance(neurons.source, int):
         return _stored(frame, node, neurons.source, neurons)
@@ -80,7 +80,7 @@ def _field(frame: Frame, node: Node) -> Value:
     return merge(parts, len(frame), frame.space)
 
 
-def _stored(frame: Frame, node: Node, layer: int, neurons: Variables) -> Value:
+def _stored(frame: Frame, node: IRNode, layer: int, neurons: Variables) -> Value:
     run, grid = frame.run, frame.space.grid(layer)
     if layer not in run.fields:
         raise frame.error(
@@ -94,7 +94,7 @@ def _stored(frame: Frame, node: Node, layer: int, neurons: Variables) -> Value:
     return value if neurons.cells is grid.cells else value.take(neurons.cells)
 
 
-def _metadata(frame: Frame, node: Node) -> Value:
+def _metadata(frame: Frame, node: IRNode) -> Value:
     if node.data not in ("layer", *FLAGS):
         return frame.step.read(node.data, frame)
     layer = np.asarray(frame.variables(node.args[0]).source if node.args else frame.step.layer)
@@ -104,7 +104,7 @@ def _metadata(frame: Frame, node: Node) -> Value:
     return Number(np.asarray(value * 1.0))
 
 
-def _negate(frame: Frame, node: Node) -> Value:
+def _negate(frame: Frame, node: IRNode) -> Value:
     return _negated(frame.value(node.args[0]), frame)
 
 
@@ -114,21 +114,21 @@ def _negated(value: Value, frame: Frame) -> Value:
     return forms.negate(as_form(value, frame.space))
 
 
-def _add(frame: Frame, node: Node) -> Value:
+def _add(frame: Frame, node: IRNode) -> Value:
     a, b = frame.value(node.args[0]), frame.value(node.args[1])
     if isinstance(a, Number) and isinstance(b, Number):
         return _checked(numbers.add(a, b), a, b, frame)
     return forms.add(as_form(a, frame.space), as_form(b, frame.space), frame)
 
 
-def _subtract(frame: Frame, node: Node) -> Value:
+def _subtract(frame: Frame, node: IRNode) -> Value:
     a, b = frame.value(node.args[0]), frame.value(node.args[1])
     if isinstance(a, Number) and isinstance(b, Number):
         return _checked(numbers.subtract(a, b), a, b, frame)
     return forms.add(as_form(a, frame.space), as_form(_negated(b, frame), frame.space), frame)
 
 
-def _multiply(frame: Frame, node: Node) -> Value:
+def _multiply(frame: Frame, node: IRNode) -> Value:
     a, b = frame.value(node.args[0]), frame.value(node.args[1])
     if not isinstance(b, Number):
         a, b = b, a
@@ -138,7 +138,7 @@ def _multiply(frame: Frame, node: Node) -> Value:
     return forms.scale(as_form(a, frame.space), b, frame)
 
 
-def _divide(frame: Frame, node: Node) -> Value:
+def _divide(frame: Frame, node: IRNode) -> Value:
     a, b = frame.value(node.args[0]), frame.number(node.args[1])
     if np.count_nonzero(b.value) < b.value.size:
         fault = "this divides by zero. Give that case a branch of its own."
@@ -152,12 +152,12 @@ def _checked(result: Number, a: Number, b: Number, frame: Frame) -> Number:
     return numbers.unrounded(result, a, b) if frame.space.dyadic else result
 
 
-def _extreme(frame: Frame, node: Node) -> Value:
+def _extreme(frame: Frame, node: IRNode) -> Value:
     pick = numbers.maximum if node.op is Op.MAXIMUM else numbers.minimum
     return pick(frame.number(node.args[0]), frame.number(node.args[1]))
 
 
-def _function(frame: Frame, node: Node) -> Value:
+def _function(frame: Frame, node: IRNode) -> Value:
     argument = frame.number(node.args[0])
     if node.data == "sqrt":
         fault = "this takes the root of a negative number. Test its sign first."
@@ -168,7 +168,7 @@ def _function(frame: Frame, node: Node) -> Value:
     return numbers.function(node.data, argument)
 
 
-def _slope(frame: Frame, node: Node) -> Value:
+def _slope(frame: Frame, node: IRNode) -> Value:
     """Proofs cover each value from -1 to 1 of the rule's own symbols. Any other symbol is zero."""
     form, run = frame.form(node.args[0]), frame.run
     total = form.constant
@@ -183,10 +183,10 @@ def _slope(frame: Frame, node: Node) -> Value:
     return total
 
 
-def _map(frame: Frame, node: Node) -> Value:
+def _map(frame: Frame, node: IRNode) -> Value:
     if node in frame.mirrored:
         return frame.mirrored.pop(node)
-    target: Node = node.args[0]
+    target: IRNode = node.args[0]
     function: Lambda = node.data
     for captured in function.captured:
         frame.value(captured)

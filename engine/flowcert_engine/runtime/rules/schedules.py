@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Mask
-from flowcert_engine.compiler.ir import Lambda, Node, Op, SignSplit, Traversal
+from flowcert_engine.compiler.ir import IRNode, Lambda, Op, SignSplit, Traversal
 from flowcert_engine.plan.schedule import STOPPED, Schedule
 from flowcert_engine.runtime.executors.backsubstitution import Method
 from flowcert_engine.runtime.rules.frames import Frame, Run, Step
@@ -37,7 +37,7 @@ def table_of(run: Run, step: Step, split: SignSplit, source: int) -> Table | Non
     return found
 
 
-def _on_cells(run: Run, step: Step, source: int, variable: Node, *nodes: Node) -> list[Value]:
+def _on_cells(run: Run, step: Step, source: int, variable: IRNode, *nodes: IRNode) -> list[Value]:
     """The values of some nodes where a parameter is each cell of a source. None meets a fault."""
     if source in run.fields and source not in run.unset:
         fields = run.fields[source]
@@ -64,7 +64,7 @@ class Order:
     `reader` is the split of a map that is all that reads the traversal's result.
     """
 
-    def __init__(self, frame: Frame, node: Node, reader: SignSplit | None) -> None:
+    def __init__(self, frame: Frame, node: IRNode, reader: SignSplit | None) -> None:
         self.node, self.sources = node, _Sources(frame.run, frame.step, node, reader)
         self.traversal: Traversal = node.data
         split, move = self.traversal.replace.split, self.traversal.move
@@ -77,7 +77,7 @@ class Order:
         )
 
     @staticmethod
-    def of(frame: Frame, node: Node, reader: SignSplit | None) -> "Order":
+    def of(frame: Frame, node: IRNode, reader: SignSplit | None) -> "Order":
         """Layers share it, unless its functions read which layer they run for."""
         by_step = node.data.by_step or (reader and reader.by_step)
         key = node, reader and reader.sides, frame.step.layer if by_step else None
@@ -93,7 +93,7 @@ class _Sources:
     `stops` marks the cells that stop, in each source of which only some do.
     """
 
-    def __init__(self, run: Run, step: Step, node: Node, reader: SignSplit | None) -> None:
+    def __init__(self, run: Run, step: Step, node: IRNode, reader: SignSplit | None) -> None:
         self._run, self._step, self._reader = run, step, reader
         self._traversal: Traversal = node.data
         self.stops: dict[int, Mask] = {}

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Indices
-from flowcert_engine.compiler.ir import Lambda, Node
+from flowcert_engine.compiler.ir import IRNode, Lambda
 from flowcert_engine.plan.schedule import STOPPED
 from flowcert_engine.runtime.blocks.kinds import Block, Dense, Sparse
 from flowcert_engine.runtime.blocks.products import add_blocks
@@ -34,7 +34,7 @@ BUDGET_ENTRIES = 2**21
 UNTILED_SHARE = 0.25
 
 
-def traverse(frame: Frame, node: Node, then: Lambda | None = None) -> Value:
+def traverse(frame: Frame, node: IRNode, then: Lambda | None = None) -> Value:
     """A map by `then` is applied to each chunk of rows as it ends, which shrinks it at once."""
     order, form = _start(frame, node, then)
     if frame.step.cone is None:
@@ -46,7 +46,7 @@ def traverse(frame: Frame, node: Node, then: Lambda | None = None) -> Value:
     return merge_present(parts, len(frame), frame.space)
 
 
-def traverse_mirrored(frame: Frame, node: Node, then: Lambda) -> tuple[Value, Value] | None:
+def traverse_mirrored(frame: Frame, node: IRNode, then: Lambda) -> tuple[Value, Value] | None:
     """The results for the expression and for its negation, which take the even and the odd rows.
 
     There are none for a large expression over the inputs, which needs no copy of its weights.
@@ -73,7 +73,7 @@ def traverse_mirrored(frame: Frame, node: Node, then: Lambda) -> tuple[Value, Va
     return merge_present(even, count, frame.space), merge_present(odds, count, frame.space)
 
 
-def _start(frame: Frame, node: Node, then: Lambda | None) -> tuple[Order, Form]:
+def _start(frame: Frame, node: IRNode, then: Lambda | None) -> tuple[Order, Form]:
     for captured in node.data.captured:
         frame.value(captured)
     return Order.of(frame, node, then.split if then else None), frame.form(node.args[0])

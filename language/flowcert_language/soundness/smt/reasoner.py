@@ -10,7 +10,7 @@ from flowcert_language import program as p
 from flowcert_language.soundness.smt import curves, sums
 from flowcert_language.soundness.smt.declared import DeclaredFunction
 from flowcert_language.soundness.smt.facts import Facts, count_of
-from flowcert_language.soundness.smt.solver import Answer, Outcome, Solver
+from flowcert_language.soundness.smt.solver import Answer, Satisfiability, Solver
 from flowcert_language.soundness.smt.sums import CauchySchwarz, Lemma
 from flowcert_language.soundness.symbolic import terms as t
 from flowcert_language.soundness.symbolic import values as v
@@ -85,7 +85,7 @@ class Reasoner:
         """
         timeouts = self._solver.timeouts
         formulas, query = [self._fact, guard, ~goal], list[Term]()
-        answer = Answer(Outcome.UNDECIDED)
+        answer = Answer(Satisfiability.UNDECIDED)
         for effort in range(EFFORTS):
             if effort == EFFORTS - 1:
                 formulas += curves.landmarks(guard & goal, answer.model)
@@ -96,8 +96,8 @@ class Reasoner:
             if answer.impossible:
                 return answer
             if not effort and self._declared and self._declared.refutes(query, seconds):
-                return Answer(Outcome.UNSATISFIABLE)
-        return answer if timeouts == self._solver.timeouts else Answer(Outcome.UNDECIDED)
+                return Answer(Satisfiability.UNSATISFIABLE)
+        return answer if timeouts == self._solver.timeouts else Answer(Satisfiability.UNDECIDED)
 
     def _query(
         self, formulas: list[Term], attempt: Attempt, target: tuple[Term, Term] | None = None

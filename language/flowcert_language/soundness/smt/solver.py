@@ -23,7 +23,7 @@ Model = Mapping[Term, Fraction]  # a truth is 0 or 1, and a missing leaf may be 
 FIRST_ATTEMPT, FIRST_ATTEMPT_ON_CURVES = 0.06, 0.025
 
 
-class Outcome(Enum):
+class Satisfiability(Enum):
     UNSATISFIABLE = "unsat"
     SATISFIABLE = "sat"
     UNDECIDED = "unknown"
@@ -37,12 +37,12 @@ class OutOfTime(Exception):
 class Answer:
     """An irrational value in the `model` is rounded."""
 
-    outcome: Outcome
+    status: Satisfiability
     model: Model = field(default_factory=dict)
 
     @property
     def impossible(self) -> bool:
-        return self.outcome is Outcome.UNSATISFIABLE
+        return self.status is Satisfiability.UNSATISFIABLE
 
     def constant(self, leaf: Term) -> Term:
         value = self.model.get(leaf, 0)
@@ -50,7 +50,7 @@ class Answer:
 
     @property
     def found(self) -> bool:
-        return self.outcome is Outcome.SATISFIABLE
+        return self.status is Satisfiability.SATISFIABLE
 
 
 @lru_cache(maxsize=8)
@@ -103,13 +103,13 @@ class Solver:
     def check(self, formulas: Sequence[Term], purpose: str, seconds: float) -> Answer:
         """Whether the formulas can all hold. A time-out or a failure in Z3 is `UNDECIDED`."""
         if FALSE in formulas:
-            return Answer(Outcome.UNSATISFIABLE)
+            return Answer(Satisfiability.UNSATISFIABLE)
         query = script(formulas)
         answer = self._run(query, min(self.check_time(), seconds))
-        self.timeouts += answer.outcome is Outcome.UNDECIDED
+        self.timeouts += answer.status is Satisfiability.UNDECIDED
         if self._sink:
             name = f"{next(self._serials):03}-{purpose}"
-            self._sink(name, query.standalone(purpose, answer.outcome.value))
+            self._sink(name, query.standalone(purpose, answer.status.value))
         return answer
 
     def _run(self, query: Script, seconds: float) -> Answer:
@@ -120,14 +120,14 @@ class Solver:
             for strategy in _strategies(threading.get_ident()):
                 left = end - time.monotonic()
                 if left <= 0:
-                    return Answer(Outcome.UNDECIDED)
+                    return Answer(Satisfiability.UNDECIDED)
                 solver = strategy.solver()
                 # Z3's own Ctrl-C handler would keep the signal from ending a later wait.
                 solver.set(timeout=max(1, round(1000 * min(attempt, left))), ctrl_c=False)
                 solver.from_string(query.text)
                 result = solver.check()
                 if result == z3.unsat:
-                    return Answer(Outcome.UNSATISFIABLE)
+                    return Answer(Satisfiability.UNSATISFIABLE)
                 if result == z3.sat:
                     return _read_model(solver.model(), query)
             attempt *= 2
@@ -146,4 +146,4 @@ def _read_model(model: Any, query: Script) -> Answer:
         if isinstance(value, z3.AlgebraicNumRef):
             value = value.approx(20)
         values[leaf] = Fraction(value.as_string())
-    return Answer(Outcome.SATISFIABLE, values)
+    return Answer(Satisfiability.SATISFIABLE, values)
