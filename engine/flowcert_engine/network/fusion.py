@@ -115,7 +115,11 @@ class _Matcher:
             if found := next(self._matches(chain), None):
                 return found
         layer = self._chains.layers[last]
-        if isinstance(layer, Elementwise) and layer.formula and layer.operator in self._declared:
+        if (
+            isinstance(layer, Elementwise)
+            and layer.operator in self._declared
+            and layer.function != self._declared[layer.operator][0]
+        ):
             raise InputError(
                 f"The node '{layer.name}' was read as another `{layer.operator}` than this "
                 "certifier declares. Load the model with this certifier's declarations."

@@ -247,6 +247,15 @@ def test_a_node_in_any_domain_is_read_by_its_declaration():
     assert_bounds_hold(own, network)
 
 
+def test_a_declared_node_may_read_one_value_twice():
+    own = extension("operator Gate(a, b) = a * sigma(b);", "Gate -> (-1e9, 1e9);")
+    network = load_network(model("z = my.lab.Gate h h"), lambda: own.declared)
+    assert outline(assert_bounds_hold(own, network)[0].network) == "Dense Gate Dense"
+    other = extension("operator Gate(a, b) = a * tanh(b);", "Gate -> (-1e9, 1e9);")
+    with pytest.raises(InputError, match="another `Gate`"):
+        Analyzer(other, network)
+
+
 def test_a_declaration_that_a_runtime_contradicts_is_refused():
     right = extension("operator BiasGelu(x, b) = (x + b) * (1 + erf((x + b) / sqrt(2))) / 2;")
     wrong = extension("operator BiasGelu(x, b) = max(x + b, 0);")
