@@ -1,1 +1,4 @@
-"""Speed and memory against their targets. Run each as `python -m benchmarks.NAME`."""
+"""Speed, memory and precision. Run each as `python -m benchmarks.NAME`.
+
+A script exits with status 1 on a wrong result, and never on a slow one.
+"""

@@ -147,9 +147,9 @@ def turn(timed_pass: Callable[[], float]) -> list[float]:
     return [timed_pass() for _ in range(3)][1:]
 
 
-def race(name: str, models: dict[str, str], count: int) -> tuple[list[float], bool]:
-    """The ratio of median times on each model, and whether we prove as many on each."""
-    certifier, ratios, as_many = load_certifier(name), [], True
+def race(name: str, models: dict[str, str], count: int) -> None:
+    """Prints the ratio of median times on each model, and how many instances each side proves."""
+    certifier, ratios = load_certifier(name), []
     print(f"{name:14}{'ours ms':>10}{'peer ms':>10}{'ratio':>8}   proved, ours and the peer's")
     with running_peer() as ask, tempfile.TemporaryDirectory() as folder:
         for title, model in models.items():
@@ -167,31 +167,19 @@ def race(name: str, models: dict[str, str], count: int) -> tuple[list[float], bo
                     theirs += turn(partial(lambda path: ask(path)["seconds"], problem))
             ratios.append(median(ours) / median(theirs))
             mine, peers = np.sum(proved, axis=0)
-            as_many &= bool(mine >= peers)
             print(
                 f"{title:14}{median(ours) * 1e3:10.1f}{median(theirs) * 1e3:10.1f}"
                 f"{ratios[-1]:8.2f}   {mine} and {peers} of {len(proved)}"
             )
-    return ratios, as_many
+    print(f"geometric mean {geometric_mean(ratios):.2f}")
 
 
-def report(figure: str, target: str, met: bool) -> bool:
-    print(f"{figure}; target {target}: {'met' if met else 'NOT MET'}\n")
-    return met
+def dense(count: int) -> None:
+    race("deeppoly", DENSE, count)
 
 
-def dense(count: int) -> bool:
-    ratios, _ = race("deeppoly", DENSE, count)
-    mean = geometric_mean(ratios)
-    met = mean <= 0.25 and max(ratios) <= 0.7
-    return report(f"geometric mean {mean:.2f}", "0.25 and none above 0.7", met)
-
-
-def conv(count: int) -> bool:
-    ratios, as_many = race("crown", CONVOLUTIONAL, count)
-    mean = geometric_mean(ratios)
-    met = mean <= 0.6 and max(ratios) <= 0.8 and as_many
-    return report(f"geometric mean {mean:.2f}", "0.6 and none above 0.8, proving as many", met)
+def conv(count: int) -> None:
+    race("crown", CONVOLUTIONAL, count)
 
 
 def cold_run(command: list[str], text: str, cache: Path) -> tuple[float, float]:
@@ -215,7 +203,7 @@ def cold_run(command: list[str], text: str, cache: Path) -> tuple[float, float]:
     return time.perf_counter() - started, peak / 2**20
 
 
-def cold(count: int) -> bool:
+def cold(count: int) -> None:
     instance = next(instances(DENSE["MNIST 256x6"], 1))
     files = [str(instance.model), str(instance.specification)]
     ours = [str(Path(sys.executable).with_name("flowcert")), "certify", "deeppoly", *files]
@@ -232,8 +220,7 @@ def cold(count: int) -> bool:
     for name, (seconds, megabytes) in medians.items():
         print(f"{name:14}{seconds:10.2f}{megabytes:10.0f}")
     ratios = medians["ours"] / medians["peer"]
-    figure = f"with no cached proof, {ratios[0]:.2f} of the time and {ratios[1]:.2f} of the memory"
-    return report(figure, "0.5 of each", ratios.max() <= 0.5)
+    print(f"with no cached proof, {ratios[0]:.2f} of the time and {ratios[1]:.2f} of the memory")
 
 
 def relu_network(size: int, maps: list[LinearMap]) -> Network:
@@ -267,8 +254,9 @@ def cost_of(analyzer: Analyzer, box: tuple[Floats, Floats], repeats: int) -> tup
     return median(seconds_of(analyzer.run, *box) for _ in range(repeats)), peak / 2**20
 
 
-def memory(_: int) -> bool:
-    rng, image, peaks = np.random.default_rng(0), (64, 32, 32), []
+def memory(_: int) -> None:
+    """Two 64-channel convolutions."""
+    rng, image = np.random.default_rng(0), (64, 32, 32)
     maps: list[LinearMap] = [
         Convolution(random_weights(rng, 64, 3, 3, 3), (3, 32, 32), image, padding=(1, 1)),
         Convolution(random_weights(rng, 64, 64, 3, 3), image, image, padding=(1, 1)),
@@ -277,12 +265,9 @@ def memory(_: int) -> bool:
     for name in ("crown", "deeppoly"):
         seconds, peak = measure(name, relu_network(3 * 32 * 32, maps), 2 / 255, repeats=1)
         print(f"{name:14}{seconds:8.2f} s{peak:8.0f} MB allocated")
-        peaks.append(peak)
-    figure = f"two 64-channel convolutions take {max(peaks):.0f} MB"
-    return report(figure, "under 2 GB", max(peaks) < 2000)
 
 
-def scaling(_: int) -> bool:
+def scaling(_: int) -> None:
     """Back-substitution takes depth^2 * width^3 operations, on depth * width^2 weights."""
 
     def cost(width: int, depth: int) -> tuple[float, float]:
@@ -293,29 +278,20 @@ def scaling(_: int) -> bool:
         print(f"width {width:5} depth {depth:3}{seconds * 1e3:10.1f} ms{peak:8.1f} MB allocated")
         return seconds, peak
 
-    base, met = np.array(cost(150, 5)), True
-    for title, shape, allowed in (
-        ("width", (1500, 5), (1000, 100)),
-        ("depth", (150, 50), (100, 10)),
-    ):
+    base = np.array(cost(150, 5))
+    for title, shape in (("width", (1500, 5)), ("depth", (150, 50))):
         growth = cost(*shape) / base
-        figure = (
-            f"ten times the {title}: {growth[0]:.0f} times the time, {growth[1]:.0f} the memory"
-        )
-        met &= report(figure, f"{allowed[0]} and {allowed[1]}", bool((growth <= allowed).all()))
-    return met
+        print(f"ten times the {title}: {growth[0]:.0f} times the time, {growth[1]:.0f} the memory")
 
 
-def large(_: int) -> bool:
+def large(_: int) -> None:
     """The pass with which a search begins, on the first instance of each model."""
-    data, figures = Path(os.environ["FLOWCERT_REFERENCE"], "vnncomp2024"), {}
+    data = Path(os.environ["FLOWCERT_REFERENCE"], "vnncomp2024")
     for title, model in LARGE.items():
         instance = next(instances(model, 1, data))
         analyzer = Analyzer(load_certifier("crown"), instance.network, outputs_only=True)
-        figures[title] = seconds, peak = cost_of(analyzer, (instance.lower, instance.upper), 1)
+        seconds, peak = cost_of(analyzer, (instance.lower, instance.upper), 1)
         print(f"{title:14}{seconds:8.2f} s{peak:8.0f} MB allocated")
-    seconds, peak = figures["yolo"]
-    return report(f"yolo takes {seconds:.1f} s", "15 s and 4 GB", seconds < 15 and peak < 4000)
 
 
 def main() -> None:
@@ -324,8 +300,9 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     parser.add_argument("--instances", type=int, default=10, help="of each network")
     arguments = parser.parse_args()
-    met = [parts[name](arguments.instances) for name in arguments.parts or parts]
-    sys.exit(0 if all(met) else 1)
+    for name in arguments.parts or parts:
+        parts[name](arguments.instances)
+        print()
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from flowcert_engine.network.load import load_network
 from flowcert_engine.network.replay import Replay
 from flowcert_engine.properties.vnnlib import load_property
 
-CIFAR_INPUTS, CIFAR_SECONDS = 3072, 0.3
+CIFAR_INPUTS = 3072
 AGREEMENT = 1e-4  # Relative to the largest output; onnxruntime computes in float32.
 
 
@@ -96,14 +96,9 @@ def main() -> None:
     ours, theirs = cold_seconds(data / "mnistfc" / "mnist-net_256x6.onnx", repeats)
     print(f"\nMNIST 256x6 in a new process: {ours:.2f} s, and {theirs:.2f} s for onnx.load")
     print(f"CSV of 1,000 and 10,000 images: {csv_seconds(1000):.2f} s, {csv_seconds(10_000):.2f} s")
-    for target, met in (
-        (f"Every model agrees with onnxruntime: {worst:.1e}", worst <= AGREEMENT),
-        (
-            f"A CIFAR property in under {CIFAR_SECONDS} s: {slowest:.3f} s",
-            0 < slowest < CIFAR_SECONDS,
-        ),
-    ):
-        print(f"{target}: {'met' if met else 'MISSED'}")
+    print(f"The slowest CIFAR property: {slowest:.3f} s")
+    if not worst <= AGREEMENT:
+        sys.exit(f"A model disagrees with onnxruntime by {worst:.1e}")
 
 
 if __name__ == "__main__":

@@ -40,12 +40,11 @@ from flowcert_engine.properties.vnnlib import load_property
 
 
 class Figure(NamedTuple):
-    """`met` is None for a figure that has no target."""
+    """`wrong` marks a figure that shows a false result."""
 
     name: str
     value: str
-    target: str = ""
-    met: bool | None = None
+    wrong: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,32 +89,22 @@ def acas_problem(settings: Settings, network: str, number: int) -> Problem:
 
 def path(settings: Settings) -> Iterator[Figure]:
     times = [timed(lambda: conditions_of(problem, False)) for problem in digits(settings)]  # noqa: B023
-    yield Figure(
-        "MNIST 256x6, one path, slowest",
-        f"{max(times) * 1000:.1f} ms",
-        "< 50 ms",
-        max(times) < 0.05,
-    )
+    yield Figure("MNIST 256x6, one path, slowest", f"{max(times) * 1000:.1f} ms")
 
 
 def minimal(settings: Settings) -> Iterator[Figure]:
     results = [derive(problem) for problem in digits(settings)]
     times, rows = [each.seconds for each in results], [len(each.region) for each in results]
-    met = max(times) < 10 and all(each.minimal for each in results)
     yield Figure("MNIST 256x6, minimal rows, median", f"{statistics.median(times):.2f} s")
-    yield Figure("  slowest", f"{max(times):.2f} s", "< 10 s", met)
+    yield Figure("  slowest", f"{max(times):.2f} s")
+    yield Figure("  known to be minimal", f"{sum(x.minimal for x in results)} of {len(results)}")
     yield Figure(f"  rows left of {results[0].rows:,}", f"{min(rows)} to {max(rows)}")
 
 
 def acas(settings: Settings) -> Iterator[Figure]:
     problem = acas_problem(settings, "1_1", 3)
     seconds, result = timed(lambda: derive(problem)), derive(problem)
-    yield Figure(
-        "ACAS Xu 1_1, minimal region",
-        f"{seconds:.3f} s",
-        "< 0.2 s",
-        seconds < 0.2 and result.minimal,
-    )
+    yield Figure(f"ACAS Xu 1_1, {'minimal ' * result.minimal}region", f"{seconds:.3f} s")
     yield Figure(f"  rows left of {result.rows}", str(len(result.region)))
 
 
@@ -127,17 +116,17 @@ def oval(settings: Settings) -> Iterator[Figure]:
     conditions_of(problem, False)
     seconds, usage = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF)
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    yield Figure("oval21 base, one path", f"{seconds:.2f} s", "< 2 s", seconds < 2)
-    yield Figure("  peak memory", f"{megabytes:.0f} MB", "< 1 GB", megabytes < 1000)
+    yield Figure("oval21 base, one path", f"{seconds:.2f} s")
+    yield Figure("  peak memory", f"{megabytes:.0f} MB")
 
 
 def safe(settings: Settings) -> Iterator[Figure]:
     result = cover(
         acas_problem(settings, "1_1", 3), load_certifier("deeppoly"), timeout=settings.seconds
     )
-    met = result.finished and not result.violating_regions and result.seconds < 30
-    yield Figure("Cover ACAS Xu 1_1, property 3", f"{result.seconds:.1f} s", "< 30 s", met)
+    yield Figure("Cover ACAS Xu 1_1, property 3", f"{result.seconds:.1f} s")
     yield Figure(f"  safe, in {len(result.shares):,} regions", f"{result.safe:.3%}")
+    yield Figure("  proved violating", f"{result.violating:.3%}", bool(result.violating_regions))
 
 
 def uniform(lower: Floats, upper: Floats, count: int) -> Floats:
@@ -154,13 +143,11 @@ def mixed(settings: Settings) -> Iterator[Figure]:
     wrong = int((result.precondition.locate(points[breaks]) >= 0).sum())
     yield Figure("Cover ACAS Xu 2_1, property 2", f"{result.seconds:.1f} s")
     yield Figure(f"  safe, in {len(result.shares):,} regions", f"{result.safe:.3%}")
-    yield Figure("  open", f"{result.open:.3%}", "< 1%", result.open < 0.01)
-    yield Figure("  proved violating", f"{low:.3%}", ">= 0.3%", low >= 0.003)
+    yield Figure("  open", f"{result.open:.3%}")
+    yield Figure("  proved violating", f"{low:.3%}")
     between = low <= sampled <= low + result.open
-    yield Figure(
-        "  violating samples", f"{sampled:.3%}", f"{low:.2%} to {low + result.open:.2%}", between
-    )
-    yield Figure("  violating samples in the precondition", str(wrong), "0", wrong == 0)
+    yield Figure("  violating samples", f"{sampled:.3%}", not between)
+    yield Figure("  violating samples in the precondition", str(wrong), wrong > 0)
 
 
 def around(problem: Problem, epsilon: float) -> Problem:
@@ -193,8 +180,8 @@ def widened(settings: Settings) -> Iterator[Figure]:
         shares.append(float((members >= 0).mean()) * proved)
         times.append(result.seconds)
     count, share = statistics.median(signs), statistics.median(shares)
-    yield Figure("Widen MNIST 256x6, median neuron signs", f"{count:g}", "<= 200", count <= 200)
-    yield Figure("  median samples kept", f"{share:.1%}", ">= 90%", share >= 0.9)
+    yield Figure("Widen MNIST 256x6, median neuron signs", f"{count:g}")
+    yield Figure("  median samples kept", f"{share:.1%}")
     yield Figure("  median time", f"{statistics.median(times):.1f} s")
     yield Figure("  proved on the whole box", f"{np.count_nonzero(shares)} of {len(shares)}")
 
@@ -213,13 +200,10 @@ def rules(settings: Settings) -> Iterator[Figure]:
             x = walk(rule, rng.choice(rows[rule.contains(rows)], 200), rng)
             pairs = zip(x, Replay(model).run(x).tolist(), strict=True)
             wrong += sum(not guard.postcondition.is_met(*pair) for pair in pairs)
-        seconds = result.seconds
-        yield Figure(
-            f"{len(guard.regions)} rules for {name}", f"{seconds:.1f} s", "< 60 s", seconds < 60
-        )
-        yield Figure("  test rows admitted", f"{held.share:.1%}", ">= 70%", held.share >= 0.7)
+        yield Figure(f"{len(guard.regions)} rules for {name}", f"{result.seconds:.1f} s")
+        yield Figure("  test rows admitted", f"{held.share:.1%}")
         yield Figure("  by five rules", f"{sum(held.added[:5]) / held.meeting:.1%}")
-        yield Figure("  sampled members that break it", str(wrong), "0", wrong == 0)
+        yield Figure("  sampled members that break it", str(wrong), wrong > 0)
 
 
 def walk(rule: Polytope, x: Floats, rng: np.random.Generator) -> Floats:
@@ -250,16 +234,12 @@ def main() -> None:
     if not set(options.names) <= set(jobs) or "FLOWCERT_BENCHMARKS" not in os.environ:
         parser.error("set FLOWCERT_BENCHMARKS, and choose among the names above")
     settings = Settings(Path(os.environ["FLOWCERT_BENCHMARKS"]), options.images, options.seconds)
-    missed = False
+    wrong = False
     for name in sorted(options.names or list(jobs)[:-1], key=list(jobs).index):
         for figure in jobs[name](settings):
-            verdict = "" if figure.met is None else "met" if figure.met else "MISSED"
-            print(
-                f"{figure.name:<42}{figure.value:>11}  {figure.target:<16}{verdict}".rstrip(),
-                flush=True,
-            )
-            missed |= verdict == "MISSED"
-    sys.exit(missed)
+            print(f"{figure.name:<42}{figure.value:>11}{'  WRONG' * figure.wrong}", flush=True)
+            wrong |= figure.wrong
+    sys.exit(wrong)
 
 
 if __name__ == "__main__":

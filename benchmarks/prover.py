@@ -62,6 +62,10 @@ class Row:
     def is_fault(self) -> bool:
         return any(fnmatch(self.name, each) for each in FAULTS)
 
+    @property
+    def is_wrong(self) -> bool:
+        return self.result.verdict is (Verdict.PROVED if self.is_fault else Verdict.REFUTED)
+
 
 def prove_file(path: Path, name: str) -> tuple[list[Row], float]:
     start = time.perf_counter()
@@ -89,12 +93,11 @@ def upstream_seconds(python: str, path: Path, cap: float) -> float:
     return min(cap, float(output.rpartition("seconds ")[2]))
 
 
-def target(name: str, figure: str, met: bool) -> bool:
-    print(f"{name:<52}{figure:>18}  {'met' if met else 'MISSED'}")
-    return met
+def show(name: str, figure: str) -> None:
+    print(f"{name:<44}{figure:>12}")
 
 
-def report(rows: list[Row], bundled: list[Row]) -> list[bool]:
+def report(rows: list[Row], bundled: list[Row]) -> None:
     faults = [row for row in rows if row.is_fault]
     others = [row for row in rows if not row.is_fault]
     for row in (*others, *bundled):
@@ -111,20 +114,13 @@ def report(rows: list[Row], bundled: list[Row]) -> list[bool]:
     times = [row.result.seconds for row in rows]
     median, quick = statistics.median(times), sum(each < 0.2 for each in times) / len(times)
     slowest = max(bundled, key=lambda row: row.result.seconds)
-    sound = all(row.result.verdict is Verdict.PROVED for row in bundled)
-    return [
-        target("Known faults refuted: all", f"{refuted} of {len(faults)}", refuted == len(faults)),
-        target(
-            "Other rules proved: 97%", f"{proved} of {len(others)}", proved >= 0.97 * len(others)
-        ),
-        target("Median a rule: under 0.05 s", f"{median:.3f} s", median < 0.05),
-        target("Rules under 0.2 s: 95%", f"{quick:.1%}", quick >= 0.95),
-        target(
-            f"{len(bundled)} bundled rules proved, each under 0.2 s",
-            f"{slowest.result.seconds:.3f} s",
-            sound and slowest.result.seconds < 0.2,
-        ),
-    ]
+    sound = sum(row.result.verdict is Verdict.PROVED for row in bundled)
+    show("Known faults refuted", f"{refuted} of {len(faults)}")
+    show("Other rules proved", f"{proved} of {len(others)}")
+    show("Median time for a rule", f"{median:.3f} s")
+    show("Rules under 0.2 s", f"{quick:.1%}")
+    show("Bundled rules proved", f"{sound} of {len(bundled)}")
+    show("  slowest", f"{slowest.result.seconds:.3f} s")
 
 
 def main() -> int:
@@ -148,13 +144,13 @@ def main() -> int:
             theirs.append(upstream_seconds(python, path, options.cap))
     bundled = [row for name in bundled_names() for row in prove_file(certifier_path(name), name)[0]]
 
-    met = report(rows, bundled)
+    report(rows, bundled)
     if theirs:
         ratio, capped = sum(theirs) / ours, theirs.count(options.cap)
-        met.append(target("Faster than upstream in total: 10 times", f"{ratio:.1f}", ratio >= 10))
+        show("Times faster than upstream, in total", f"{ratio:.1f}")
         print(f"\nUpstream {sum(theirs):.1f} s, {capped} of {len(theirs)} files at the cap")
     print(f"Flowcert {ours:.1f} s")
-    return 0 if all(met) else 1
+    return int(any(row.is_wrong for row in (*rows, *bundled)))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from flowcert_engine.properties.vnnlib import load_property
 from flowcert_engine.runtime.analyzer import Analyzer
 
 # For each kind of entry: our certifier, and the most that its figure may be.
-TARGETS = {
+REFERENCES = {
     "interval": ("interval", 1e-6),
     "deeppoly": ("deeppoly", 1e-6),
     "auto_lirpa_crown": ("deeppoly", 1.5),
@@ -36,8 +36,10 @@ def figures(data: Path, entry: dict[str, Any]) -> Iterator[tuple[str, float]]:
     network = load_network(data / entry["onnx"])
     lower, upper = outer_bounds(load_property(data / entry["vnnlib"]).regions[0].box)
     outputs = evaluate(network, np.random.default_rng(0).uniform(lower, upper, (20, len(lower))))
-    for kind in TARGETS.keys() & entry.keys():
-        bounds = Analyzer(load_certifier(TARGETS[kind][0]), network).run(lower[None], upper[None])
+    for kind in REFERENCES.keys() & entry.keys():
+        bounds = Analyzer(load_certifier(REFERENCES[kind][0]), network).run(
+            lower[None], upper[None]
+        )
         if not ((bounds.lower - 1e-9 <= outputs) & (outputs <= bounds.upper + 1e-9)).all():
             raise AssertionError(f"a sampled output is outside the bounds on {entry['vnnlib']}")
         ours = np.concatenate([bounds.lower, bounds.upper])
@@ -53,12 +55,10 @@ def main() -> None:
     for entry in json.loads((data / "reference-bounds.json").read_text()):
         for kind, figure in figures(data, entry):
             found[kind].append(figure)
-    met = {kind: max(found[kind]) <= most for kind, (_, most) in TARGETS.items()}
-    for kind, (_, most) in TARGETS.items():
-        verdict = "met" if met[kind] else "NOT MET"
-        worst = f"{len(found[kind]):4} entries, worst {max(found[kind]):.3g}"
-        print(f"{kind:18}{worst}; target {most:g}: {verdict}")
-    sys.exit(0 if all(met.values()) else 1)
+    for kind, values in found.items():
+        print(f"{kind:18}{len(values):4} entries, worst {max(values):.3g}")
+    if wrong := [kind for kind, (_, most) in REFERENCES.items() if not max(found[kind]) <= most]:
+        sys.exit(f"Our bounds disagree with the reference: {', '.join(wrong)}")
 
 
 if __name__ == "__main__":

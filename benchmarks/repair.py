@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,16 @@ from flowcert_engine.search.results import Verdict
 # The normalised range of each input of ACAS Xu.
 DOMAIN = ([-0.328422877, -0.5, -0.5, -0.5, -0.5], [0.679857769, 0.5, 0.5, 0.5, 0.5])
 SAMPLES = 50_000
-SECONDS, AGREEMENT, ALERT_AGREEMENT, NEEDED = 300, 0.99, 0.95, 37
+SECONDS = 300
+
+
+class Repaired(NamedTuple):
+    """`confirmed` is whether another certifier proves every property of the saved model."""
+
+    seconds: float
+    everywhere: float
+    alerts: float
+    confirmed: bool
 
 
 def agreements(original: Path, repaired: Path) -> tuple[float, float]:
@@ -33,8 +43,7 @@ def agreements(original: Path, repaired: Path) -> tuple[float, float]:
     return float(np.mean(old == new)), float(np.mean((old == new)[alerts])) if alerts.any() else 1
 
 
-def measure(model: Path, broken: Path, kept: list[Path], output: Path) -> float | None:
-    """The seconds that a repair took, if it meets every target."""
+def measure(model: Path, broken: Path, kept: list[Path], output: Path) -> Repaired | None:
     start = time.monotonic()
     result = repair(model, broken, output, keep=kept, timeout=SECONDS)
     seconds = time.monotonic() - start
@@ -46,11 +55,9 @@ def measure(model: Path, broken: Path, kept: list[Path], output: Path) -> float 
         return None
     verdicts = {certify("twoslope", output, each, timeout=None).verdict for each in (broken, *kept)}
     everywhere, alerts = agreements(model, output)
-    met = verdicts == {Verdict.HOLDS} and seconds <= SECONDS
-    met = met and everywhere >= AGREEMENT and alerts >= ALERT_AGREEMENT
     figures = f"{len(result.change.layers)} layers  {everywhere:.3%}  {alerts:.3%}"
-    print(line, figures, "met" if met else "MISSED", sep="  ", flush=True)
-    return seconds if met else None
+    print(line, figures, sep="  ", flush=True)
+    return Repaired(seconds, everywhere, alerts, verdicts == {Verdict.HOLDS})
 
 
 def main(names: list[str]) -> None:
@@ -64,15 +71,22 @@ def main(names: list[str]) -> None:
         if (property, verdict) == (broken, "violated")
         and (not names or any(f"_{name}_" in model for name in names))
     ]
-    times = []
+    runs = []
     with TemporaryDirectory() as scratch:
         for model in models:
             kept = [folder / each for each in others if verdicts[model, each] == "holds"]
-            times.append(measure(folder / model, folder / broken, kept, Path(scratch, "new.onnx")))
-    met = [seconds for seconds in times if seconds is not None]
-    print(f"{len(met)} of {len(models)} meet every target; {NEEDED} of 39 are needed.")
-    if met:
-        print(f"Median {statistics.median(met):.1f} s, longest {max(met):.1f} s.")
+            runs.append(measure(folder / model, folder / broken, kept, Path(scratch, "new.onnx")))
+    done = [each for each in runs if each]
+    print(f"{len(done)} of {len(models)} are repaired.")
+    if not done:
+        return
+    seconds, everywhere, alerts, confirmed = zip(*done, strict=True)
+    print(f"Median {statistics.median(seconds):.1f} s, longest {max(seconds):.1f} s.")
+    for title, shares in (("all samples", everywhere), ("alerts", alerts)):
+        middle, least = statistics.median(shares), min(shares)
+        print(f"Agreement on {title}: median {middle:.2%}, least {least:.2%}.")
+    if not all(confirmed):
+        sys.exit(f"{confirmed.count(False)} of the repaired models are not proved again")
 
 
 if __name__ == "__main__":

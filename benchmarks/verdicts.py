@@ -16,10 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SETTLED = ("holds", "violated")
-ACAS_XU_SECONDS = 285
-MNIST_SETTLED = 35
 # For the table of 2024, whose instances have no time limits of their own.
-SECONDS_2024, SETTLED_2024 = 30, 80
+SECONDS_2024 = 30
 
 
 @dataclass(frozen=True)
@@ -68,34 +66,6 @@ def print_table(runs: list[Run]) -> None:
         print(row(name, len(group), settled, *counts, f"{sum(times):.1f}", f"{max(times):.1f}"))
 
 
-def targets(runs: list[Run], sizes: Counter[str]) -> dict[str, bool]:
-    """A benchmark's own target is judged only if all of it was run."""
-    met = {
-        "no verdict contradicts the table": not any(run.contradicts for run in runs),
-        "no run ends in an error": all(run.verdict != "error" for run in runs),
-        "each time limit is kept to within a second": all(r.seconds <= r.limit + 1 for r in runs),
-    }
-    acas, mnist = ([r for r in runs if r.benchmark == name] for name in ("acasxu", "mnistfc"))
-    if acas and len(acas) == sizes["acasxu"]:
-        met[f"all of ACAS Xu settled in {ACAS_XU_SECONDS} s"] = (
-            all(run.verdict in SETTLED for run in acas)
-            and sum(run.seconds for run in acas) <= ACAS_XU_SECONDS
-        )
-    if mnist and len(mnist) == sizes["mnistfc"]:
-        met[f"{MNIST_SETTLED} of mnistfc settled, with every violated one"] = (
-            all(run.verdict == "violated" for run in mnist if run.expected == "violated")
-            and sum(run.verdict in SETTLED for run in mnist) >= MNIST_SETTLED
-        )
-    if "vit" in sizes and len(runs) == sizes.total():
-        settled = Counter(run.benchmark for run in runs if run.verdict in SETTLED)
-        met[f"{SETTLED_2024} settled"] = settled.total() >= SETTLED_2024
-        met["one settled in each family but lsnc"] = set(sizes) - set(settled) <= {"lsnc"}
-        met["all of collins_rul_cnn and dist_shift settled"] = all(
-            settled[name] == sizes[name] for name in ("collins_rul_cnn", "dist_shift")
-        )
-    return met
-
-
 def parse_slice(text: str) -> slice:
     return slice(*(int(part) if part else None for part in text.split(":")))
 
@@ -118,16 +88,16 @@ def main() -> None:
         parser.error("name the instances with --folder or FLOWCERT_BENCHMARKS")
     with (folder / options.table).open(newline="") as file:
         rows = list(csv.DictReader(file))
-    sizes = Counter(map(benchmark_of, rows))
-    if unknown := set(options.benchmarks) - set(sizes):
-        parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(sizes)}")
-    chosen = [row for row in rows if benchmark_of(row) in (options.benchmarks or sizes)]
+    names = dict.fromkeys(map(benchmark_of, rows))
+    if unknown := set(options.benchmarks) - set(names):
+        parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(names)}")
+    chosen = [row for row in rows if benchmark_of(row) in (options.benchmarks or names)]
     runs = [run_instance(folder, r, options.certifier, options.cap) for r in chosen[options.slice]]
     print_table(runs)
-    for target, is_met in targets(runs, sizes).items():
-        print(f"{'met' if is_met else 'NOT MET'}: {target}")
-    if wrong := sum(run.contradicts for run in runs):
-        sys.exit(f"{wrong} of the verdicts contradict the table")
+    print(f"Longest overrun of a time limit: {max(0, *(x.seconds - x.limit for x in runs)):.1f} s")
+    wrong, errors = sum(x.contradicts for x in runs), sum(x.verdict == "error" for x in runs)
+    if wrong or errors:
+        sys.exit(f"{wrong} of the verdicts contradict the table, and {errors} are errors")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.reference_bounds import TARGETS, figures
+from benchmarks.reference_bounds import REFERENCES, figures
 from flowcert_engine.certifier import certifier_from_text
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_language.checker.analysis import analyze
@@ -30,7 +30,7 @@ def test_reference_bounds(vnncomp, model):
     entries = json.loads((vnncomp / "reference-bounds.json").read_text())
     found = dict(figures(vnncomp, next(each for each in entries if model in each["onnx"])))
     assert len(found) == 2
-    assert all(figure <= TARGETS[kind][1] for kind, figure in found.items())
+    assert all(figure <= REFERENCES[kind][1] for kind, figure in found.items())
 
 
 def networks_for(operators):
