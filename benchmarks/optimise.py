@@ -33,8 +33,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--instances", type=int, default=8, help="of each network")
     count, certifier = parser.parse_args().instances, load_certifier("tuned")
-    row = "{:<14}{:>10.4g}{:>10.4g}{:>10.2f}{:>10.2f}".format
-    print("{:<14}{:>10}{:>10}{:>10}{:>10}".format("", "margin", "peer's", "seconds", "peer's"))
+    row = "{:<14}{:>12.4g}{:>12.4g}{:>10.2f}{:>10.2f}".format
+    print("{:<14}{:>12}{:>12}{:>10}{:>10}".format("", "margin", "peer's", "seconds", "peer's"))
     with running_peer() as ask, tempfile.TemporaryDirectory() as folder:
         for title, model in MODELS.items():
             ratios, shortfalls = [], []
