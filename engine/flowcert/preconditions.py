@@ -182,8 +182,8 @@ def cover(
     outputs = _Outputs.checked(export, margin, plot)
     asked = _asked(input, post, within, epsilon, domain, where, names, label_column, head)
     if data is not None:
-        if exact or steps:
-            raise InputError("--exact and --steps are about one path. Leave them out with --data.")
+        if exact or steps or set:
+            raise InputError("--exact, --steps and --set do nothing with --data. Leave them out.")
         if rules is not None and rules < 1:
             raise InputError(f"--rules is {rules}. Give a number of 1 or more.")
         from flowcert_engine.preconditions.rules.selection import cover_rows

@@ -11,18 +11,22 @@ from flowcert_engine.typography import printable
 
 # Unless the user chose their number, a terminal shows this many.
 MOST_SHOWN = 5
+# Rules over an image would fill thousands of pages.
+MOST_SHOWN_INPUTS = 200
 
 
 def rules_report(result: Rules, detailed: bool) -> Report:
     guard, data = result.precondition, result.data
     shown = guard.regions if detailed or result.most else guard.regions[:MOST_SHOWN]
-    notes = tuple(_notes(result, len(guard.regions) - len(shown)))
-    if not shown:
+    shown = shown if guard.input_size <= MOST_SHOWN_INPUTS else ()
+    notes = tuple(_notes(result, len(shown)))
+    if not guard.regions:
         status = Status.UNDECIDED if data.meeting > data.outside else Status.FAILED
         return Report("empty: no rule was found", Tone.OPEN, paragraphs=notes, status=status)
     box = result.problem.required_box("--cover")
     limits = ranges(*box, guard, range(guard.input_size))
-    sections: list[Section] = [_growth(result), Statements("Every rule requires", tuple(limits))]
+    sections: list[Section] = [_growth(result)]
+    sections += [Statements("Every rule requires", tuple(limits))] if shown else []
     for number, (rule, added) in enumerate(zip(shown, data.added, strict=False), 1):
         assert isinstance(rule, Polytope)
         lines = tuple((inequality(rule, k, guard.names, True), "") for k in range(len(rule)))
@@ -34,7 +38,7 @@ def rules_report(result: Rules, detailed: bool) -> Report:
     return Report(title, Tone.GOOD, paragraphs=notes, sections=tuple(sections))
 
 
-def _notes(result: Rules, hidden: int) -> Iterator[str]:
+def _notes(result: Rules, shown: int) -> Iterator[str]:
     yield f"Postcondition: {result.problem.postcondition.text}."
     if result.precondition.regions:
         yield "It is proved for every input that meets a rule, not only for these rows."
@@ -45,7 +49,9 @@ def _notes(result: Rules, hidden: int) -> Iterator[str]:
         yield printable(str(result.problem.columns))
     if result.stopped:
         yield "It was stopped before the end. A longer --timeout admits more."
-    if hidden:
+    if not shown and result.precondition.regions:
+        yield f"Rules over more than {MOST_SHOWN_INPUTS} inputs are not shown. An export has them."
+    elif shown < len(result.precondition.regions):
         yield f"{MOST_SHOWN} rules are shown. --rules N keeps and shows N, and exports have all."
 
 
