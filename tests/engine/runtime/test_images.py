@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from flowcert_engine.network.exact import exact_layer_values
 from flowcert_engine.network.graph import Affine, Input, Network, Pool, Term
 from flowcert_engine.network.layout import as_convolution, cone_of_influence
 from flowcert_engine.network.maps import Convolution, Dense, Diagonal
@@ -107,3 +108,20 @@ def test_only_windows_in_a_grid_are_a_convolution():
     np.testing.assert_allclose(summing.apply(x)[0], x[0, regular].sum(axis=1))
     for other in (regular[::-1], regular[:, ::-1], regular[:-1], regular % 30, regular[:, :5]):
         assert as_convolution(Pool("pool", "Avgpool", 0, other), image) is None
+
+
+@pytest.mark.parametrize("name", ["interval", "deepz", "deeppoly"])
+def test_the_rounding_of_a_mean_of_nine_is_accounted_for(name):
+    """Its weights are 1 / 9, and its huge terms all but cancel."""
+    image, layers = (1, 3, 5), [Input("x", 15)]
+    add_affine(layers, Convolution(np.full((1, 1, 1, 1), 1e12 / 3), image, image), np.zeros(15))
+    layers.append(Pool("pool", "Avgpool", 1, windows(image, (3, 3), 1)))
+    network = Network(tuple(layers), (1, *image))
+    points = np.random.default_rng(0).normal(size=(8, 3, 5))
+    points = (points - points.mean(axis=1, keepdims=True)).reshape(8, 15)
+    bounds = Analyzer(certifier(name), network).run(points, points)
+    for point, lower, upper in zip(
+        points, bounds.lower.tolist(), bounds.upper.tolist(), strict=True
+    ):
+        exact = exact_layer_values(network, point)[-1]
+        assert all(a <= x <= b < a + 0.1 for a, x, b in zip(lower, exact, upper, strict=True))

@@ -29,6 +29,8 @@ EVERY_PATH = [
     "curved replacement",
     "expressions over the inputs",
     "stop at open signs",
+    "stop at constants",
+    "lines by centre and radius",
     "zonotope alone",
     "centre and radius",
 ]
