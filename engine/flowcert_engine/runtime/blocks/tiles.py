@@ -5,6 +5,7 @@ leaves out the inactive neurons on either side, and a tile that no column reache
 rows that lie close together in an image pay only for their receptive field.
 """
 
+import math
 from functools import cached_property
 from itertools import pairwise, product
 from typing import NamedTuple
@@ -35,7 +36,6 @@ class _Axis(NamedTuple):
 class _Tile(NamedTuple):
     """It `reads` some columns of a block. `rows` and `kept` select its part of the weights."""
 
-    number: int
     reads: Indices
     rows: Mask
     kept: Mask
@@ -56,7 +56,8 @@ class Tiling:
         choices = ([self._axis(axis, steps) for steps in range(1, 9)] for axis in (0, 1))
         self._axes = min(product(*choices), key=self._cost)
         self._covers: list[_Cover] = []
-        self._parts: dict[int, tuple[bytes, Floats]] = {}
+        self._parts: dict[bytes, Floats] = {}
+        self._kept_entries = 0
 
     def _axis(self, axis: int, steps: int) -> _Axis:
         convolution = self._convolution
@@ -87,17 +88,15 @@ class Tiling:
         return Dense(result.T, cover.result, self._convolution.shape[1])
 
     def forget(self) -> None:
-        self._covers, self._parts = [], {}
+        self._covers, self._parts, self._kept_entries = [], {}, 0
 
     def _part(self, tile: _Tile) -> Floats:
-        key, known = tile.rows.tobytes() + tile.kept.tobytes(), self._parts.get(tile.number)
-        if known and known[0] == key:
-            return known[1]
-        part = (
-            self._matrix.compress(tile.kept, 0).compress(tile.rows, 1) if 0 in key else self._matrix
-        )
-        if len(self._parts) * self._matrix.size < MAX_TILED_ENTRIES:
-            self._parts[tile.number] = key, part
+        key = tile.rows.tobytes() + tile.kept.tobytes()
+        if (part := self._parts.get(key)) is None:
+            part = self._matrix.compress(tile.kept, 0).compress(tile.rows, 1)
+            if self._kept_entries < MAX_TILED_ENTRIES:
+                self._parts[key] = part
+                self._kept_entries += part.size
         return part
 
     def _cover(self, columns: Indices | None, live: Indices | None) -> _Cover | None:
@@ -105,20 +104,22 @@ class Tiling:
         recent = [cover for cover in self._covers if cover.live is live]
         if found := [cover for cover in recent if cover.columns is columns]:
             return found[0]
-        outputs, inputs = self._convolution.shape
-        channels, (readers, pixels) = self._convolution.input_shape[0], self._pixels
-        area = outputs // len(self._taps)
-        occupied = places_among(None if columns is None else columns % area, area) >= 0
-        reached = occupied[readers] @ self._links
-        numbers = np.flatnonzero(reached.any(axis=1))
-        if len(numbers) * self._matrix.shape[1] > MAX_TILED_ENTRIES:
+        outputs, inputs = self._convolution.output_shape, self._convolution.input_shape
+        readers, pixels = self._pixels
+        places = _by_pixel(places_among(columns, math.prod(outputs))[:-1], outputs)
+        reached = (places.max(axis=1) >= 0)[readers] @ self._links
+        near = np.flatnonzero(reached.any(axis=1))
+        if len(near) * self._matrix.shape[1] > MAX_TILED_ENTRIES:
             return None
-        reads = places_among(columns, outputs)[_neurons(readers[numbers], len(self._taps), outputs)]
-        own = _neurons(np.where(reached, pixels, -1)[numbers], channels, inputs)
-        rows, kept = reads >= 0, places_among(live, inputs)[own] >= 0
-        present, ends = reads[rows], offsets(rows.sum(axis=1)).tolist()
+        neurons = np.arange(math.prod(inputs))
+        neurons = np.where(places_among(live, len(neurons))[:-1] >= 0, neurons, -1)
+        reads = places.take(readers[near], 0).reshape(len(near), self._matrix.shape[1])
+        own = _by_pixel(neurons, inputs).take(np.where(reached, pixels, -1)[near], 0)
+        own = own.reshape(len(near), len(self._matrix))
+        rows, kept = reads >= 0, own >= 0
+        present, ends = reads[rows], offsets(np.count_nonzero(rows, axis=1)).tolist()
         runs = (present[start:end] for start, end in pairwise(ends))
-        tiles, result = list(map(_Tile, numbers.tolist(), runs, rows, kept)), own[kept]
+        tiles, result = list(map(_Tile, runs, rows, kept)), own[kept]
         # Equal columns stay one array, by which the next convolution finds its own cover.
         result = next((c.result for c in recent if np.array_equal(c.result, result)), result)
         self._covers = [_Cover(columns, live, tiles, result), *recent[:2]]
@@ -141,12 +142,12 @@ class Tiling:
 
     @cached_property
     def _matrix(self) -> Floats:
-        """The weights that every tile has, [inputs, outputs]."""
+        """The weights that every tile has, [inputs, outputs], each pixel by pixel."""
         down, across = self._tap_at
         padded = np.pad(self._taps, ((0, 0), (0, 1), (0, 1), (0, 0)))
         spread = padded[:, down[:, None, :, None], across[None, :, None, :]]
         shape = -1, len(self._taps) * len(self._links)
-        return np.ascontiguousarray(spread.transpose(5, 3, 4, 0, 1, 2).reshape(shape))
+        return np.ascontiguousarray(spread.transpose(3, 4, 5, 1, 2, 0).reshape(shape))
 
     @cached_property
     def _pixels(self) -> tuple[Indices, Indices]:
@@ -168,8 +169,8 @@ def _crossed(axes: list[Indices], image: Image) -> Indices:
     return np.where(inside, y * width + x, -1).reshape(len(lines) * len(columns), -1)
 
 
-def _neurons(pixels: Indices, channels: int, size: int) -> Indices:
-    """Each tile's pixels in every channel of an image of `size` neurons."""
-    neurons = np.arange(0, size, size // channels)[:, None] + pixels[:, None]
-    shape = len(pixels), channels * pixels.shape[1]
-    return np.where(pixels[:, None] >= 0, neurons, -1).reshape(shape)
+def _by_pixel(values: Indices, image: Image) -> Indices:
+    """A number for each neuron, as [pixel, channel]. The pixel -1 is all -1."""
+    table = np.full((image[1] * image[2] + 1, image[0]), -1)
+    table[:-1] = values.reshape(image[0], -1).T
+    return table
