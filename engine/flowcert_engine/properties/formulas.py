@@ -24,6 +24,8 @@ class Formulas:
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
         self._rows = 0
+        # A file of many boxes repeats a few bounds millions of times, so each is read once.
+        self._compared: dict[tuple[object, ...], Cases] = {}
 
     def cases(self, item: Form | str, around: Form, negated: bool = False) -> Cases:
         if item in ("true", "false"):
@@ -33,7 +35,11 @@ class Formulas:
         head, operands = operator_of(item), item[1:]
         head = SPELLINGS.get(head, head)
         if head in OPPOSITE and len(operands) >= 2:
-            return self._comparison(item, head, negated)
+            if len(operands) > 2 or Form in map(type, operands):
+                return self._comparison(item, head, negated)
+            if (key := (head, negated, *operands)) not in self._compared:
+                self._compared[key] = self._comparison(item, head, negated)
+            return self._compared[key]
         if head == "not" and len(operands) == 1:
             return self.cases(operands[0], item, not negated)
         if head not in ("and", "or", "=>") or len(operands) < (2 if head == "=>" else 1):
@@ -53,7 +59,8 @@ class Formulas:
         for part in parts:
             count *= len(part)
             _check_cases(count, form)
-        self.spend(sum(count // len(part) * (sum(map(len, part)) + 1) for part in parts), form)
+        sizes = (count // len(part) * max(sum(map(len, part)), len(part)) for part in parts)
+        self.spend(sum(sizes), form)
         return [tuple(chain.from_iterable(choice)) for choice in product(*parts)]
 
     def _any_of(self, parts: Sequence[Cases], form: Form) -> Cases:

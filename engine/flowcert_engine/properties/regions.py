@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cache
 
 from flowcert_engine.properties.formulas import Cases, Formulas
 from flowcert_engine.properties.implied import Bounds, has_no_input, implied_bounds
@@ -25,10 +26,11 @@ def regions_of(
 ) -> tuple[Region, ...]:
     """What all the cases share, often thousands of bounds, is sorted once."""
     size = variables.sizes[0]
-    shared = _sorted(row for cases in asserts if len(cases) == 1 for row in cases[0])
+    bound_of = cache(_bound)
+    shared = _sorted((row for cases in asserts if len(cases) == 1 for row in cases[0]), bound_of)
     by_box: dict[object, list[_Conjunction]] = {}
     for case in formulas.all_of([cases for cases in asserts if len(cases) > 1], None):
-        own = _sorted(case)
+        own = _sorted(case, bound_of)
         key = tuple(tuple(sorted(side.items())) for side in (own.lower, own.upper))
         by_box.setdefault(key, []).append(own)
     count = sum(map(len, by_box.values()))
@@ -60,14 +62,20 @@ def regions_of(
     return tuple(regions)
 
 
-def _sorted(rows: Iterable[Row]) -> _Conjunction:
+def _bound(row: Row) -> Fraction:
+    """For a row on one input."""
+    (factor,) = row.inputs.values()
+    return in_range(row.bound / factor, None)
+
+
+def _sorted(rows: Iterable[Row], bound_of: Callable[[Row], Fraction]) -> _Conjunction:
     result = _Conjunction()
     for row in rows:
         is_bound = len(row.inputs) == 1 and not row.outputs
         if is_bound:
             ((number, factor),) = row.inputs.items()
             side, tighter = (result.upper, min) if factor.numerator > 0 else (result.lower, max)
-            bound = in_range(row.bound / factor, None)
+            bound = bound_of(row)
             side[number] = tighter(side[number], bound) if number in side else bound
         if row.strict or not is_bound:
             result.rows.append(row)

@@ -55,7 +55,7 @@ def read_forms(text: str) -> list[Form]:
         elif token == ")":
             current = enclosing.pop()
         else:
-            current.append(token)
+            current.append(sys.intern(token))
     if enclosing:
         raise Malformed(
             [*enclosing, current][1],

@@ -14,7 +14,7 @@ from flowcert_language.errors import InputError
 from flowcert_language.files import MEGABYTE, read_text
 from flowcert_language.source import Source
 
-PROPERTY_BYTES = 64 * MEGABYTE
+PROPERTY_BYTES = 128 * MEGABYTE
 # Commands of SMT-LIB that say nothing about the unsafe set.
 IGNORED = ("set-logic", "set-info", "set-option", "get-model", "get-value")
 

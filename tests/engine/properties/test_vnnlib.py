@@ -173,6 +173,14 @@ def test_refusals(text, message):
         parse_property(text)
 
 
+def test_a_comparison_that_is_repeated_keeps_its_sense_in_each_place():
+    text = "(assert (or (and (<= Y_0 0) (<= Y_1 0)) (and (not (<= Y_0 0)) (>= Y_1 0) (>= Y_1 0))))"
+    (region,) = parse_property(BOXED + text).regions
+    for y in itertools.product([-1, 0, 1], repeat=2):
+        unsafe = any(all(row.is_met([0, 0], y) for row in case) for case in region.cases)
+        assert unsafe == (y[1] <= 0 if y[0] <= 0 else y[1] >= 0)
+
+
 def test_the_deepest_nesting_allowed_is_read():
     text = BOXED + "(assert " + "(not " * 198 + "(<= Y_0 1)" + ")" * 199
     assert is_unsafe(parse_property(text), (0, 0), (1, 0))
