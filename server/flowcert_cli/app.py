@@ -1,5 +1,7 @@
 """The entry point of `flowcert`. What only a job needs is imported late, so `--help` is quick."""
 
+import atexit
+import gc
 import os
 import shlex
 import sys
@@ -89,6 +91,8 @@ def _invoked(command: Callable[..., None]) -> Callable[..., None]:
 
 def main() -> None:
     guard_streams()
+    # Python's last collection would take every module apart, which is a quarter of a short run.
+    atexit.register(gc.freeze)
     try:
         build_app()()
     except InputError as error:

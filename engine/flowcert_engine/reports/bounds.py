@@ -5,7 +5,6 @@ import operator
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from statistics import fmean
 from typing import NamedTuple
 
 from flowcert_engine.precision.results import Losses, NeuronView
@@ -98,7 +97,9 @@ def detailed_bounds(
 def _gain(bounds: OutputBounds) -> str:
     if (gain := bounds.gain) is None:
         return ""
-    old, new = (fmean(map(operator.sub, each.upper, each.lower)) for each in (gain, bounds))
+    old, new = (
+        sum(map(operator.sub, each.upper, each.lower)) / len(each.lower) for each in (gain, bounds)
+    )
     change = _growth(new, old)
     if not (change or gain.has_parameters):
         return (

@@ -8,16 +8,15 @@ import numpy as np
 from flowcert_engine.arrays import Floats
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.graph import Input, Network
+from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.properties.balls import float_ball
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.fit import check_fits
 from flowcert_engine.properties.property import Property
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.bounds import Bounds
-from flowcert_engine.runtime.planner import has_plans
 from flowcert_engine.search.bounding import batch_size
 from flowcert_engine.search.goal import is_empty
-from flowcert_engine.search.optimising import optimised_pass
 from flowcert_engine.search.proofs import doubt, prove_certifier
 from flowcert_engine.search.results import Gain, LayerSummary, OutputBounds
 from flowcert_engine.search.stability import unstable
@@ -44,7 +43,7 @@ def output_bounds(
     size = batch_size(analyzer.network)
     for batch in np.split(boxes, range(size, len(boxes), size)):
         start = time.perf_counter()
-        bounds = optimised_pass(analyzer, batch[:, 0], batch[:, 1], steps, ball=ball)
+        bounds = _pass(analyzer, batch[:, 0], batch[:, 1], steps, ball)
         seconds += time.perf_counter() - start
         lower, upper = (
             np.minimum(lower, bounds.lower.min(0)),
@@ -64,7 +63,20 @@ def output_bounds(
     )
 
 
+def _pass(
+    analyzer: Analyzer, lower: Floats, upper: Floats, steps: int, ball: FloatBall | None
+) -> Bounds:
+    """Plans and their executors load slowly, and a plain pass needs neither."""
+    if not (steps or ball):
+        return analyzer.run(lower, upper)
+    from flowcert_engine.search.optimising import optimised_pass
+
+    return optimised_pass(analyzer, lower, upper, steps, ball=ball)
+
+
 def _can_optimise(analyzer: Analyzer) -> bool:
+    from flowcert_engine.runtime.planner import has_plans
+
     flow = analyzer.certifier.compiled.flows[0]
     used = [
         flow.rules[rule.operator.name]
