@@ -25,6 +25,10 @@ demo: setup
 	$(BIN)/flowcert check examples/broken.cf; test $$? -eq 1
 	@echo; echo '== Certify a digit classifier'
 	$(BIN)/flowcert certify examples/certifier.cf examples/nets/digits.onnx examples/specs/seven.vnnlib
+	@echo; echo '== Twice as far from the image, one pass cannot tell'
+	$(BIN)/flowcert certify examples/nets/digits.onnx examples/specs/seven_hard.vnnlib --single-pass; test $$? -eq 3
+	@echo; echo '== The search settles it'
+	$(BIN)/flowcert certify examples/nets/digits.onnx examples/specs/seven_hard.vnnlib
 	@echo; echo '== Derive a precondition'
 	$(BIN)/flowcert precondition examples/nets/tiny.onnx --input 1,2 --post '5 < Y_0 < 7' --post '3 < Y_1 < 5'
 

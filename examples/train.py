@@ -77,6 +77,7 @@ def main() -> None:
     seven = test[test_labels == 7][0]
     np.savetxt(HERE / "data" / "seven.csv", seven[None], "%g", ",")
     save_robustness("seven", seven, 7, Decimal("0.05"))
+    save_robustness("seven_hard", seven, 7, Decimal("0.1"))
     save_robustness("seven_wide", seven, 7, Decimal("0.15"))
     # The network of the DeepTBFV paper's case study.
     hidden, output = np.array([[-1, 2], [2, -1], [1, 1]]), np.array([[1, -1, 1], [1, 2, 0.5]])
