@@ -1,1 +1,1 @@
-"""Users' tables of samples."""
+"""Users' tables, and the regions and questions that are stated in their terms."""

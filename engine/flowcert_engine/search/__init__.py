@@ -1,1 +1,1 @@
-"""From bounds to verdicts: attacks, branch and bound, data sets and instance lists."""
+"""From bounds to verdicts: the attack, and branch and bound on inputs or on neurons."""
