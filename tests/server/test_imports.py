@@ -123,7 +123,7 @@ def test_a_bundled_certifier_has_a_read_only_address_and_is_never_renamed(open_f
         ("transformer t extends |", {"base", "mine"}, {"clip"}),
         ("transformer t { |", {"Ramp", "rev_Ramp", "Elementwise", "Gelu"}, {"clip"}),
         ("transformer t { Ramp -> let d = 1 in (|", {"d", "prev", "slack", "Ramp"}, {"lowest"}),
-        ("transformer t { Elementwise -> (|", {"lowest", "free", "clip", "let"}, {"prev_0"}),
+        ("transformer t { Elementwise -> (|", {"lowest", "free", "iterate", "let"}, {"prev_0"}),
         ("operator Cube(v) = |", {"v", "erf", "slack"}, {"curr"}),
         ("func f(Neuron |", {"List"}, {"clip"}),
         ("// certify: a b set=|", {"slack="}, {"clip"}),
@@ -148,6 +148,7 @@ def test_a_declared_operator_has_a_hover_a_plot_a_signature_and_a_skeleton(mine)
 def test_every_feature_answers_at_every_token(mine):
     """The server raises for a construct that a feature does not know."""
     extra = "const k = 2;\noperator Two(x, y) = x * y;\nfunc one() = (1, k);\n"
+    extra += "func far(Float x) = iterate(2, x, clip);\n"
     rules = "transformer t { rev_Two -> one(); Elementwise -> (lowest(0, prev[l], prev[u]), 1); }\n"
     mine.edit(MINE + extra + rules)
     assert not [each for each in mine.diagnostics() if each.severity == 1]
@@ -160,4 +161,13 @@ def test_every_feature_answers_at_every_token(mine):
                 requests.append(mine.editor.send(f"textDocument/{method}", params))
     assert sum(bool(mine.editor.finish(each)) for each in requests) > 100
     symbols = mine.request(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
-    assert [each.name for each in symbols] == ["base.cf", "mine", "flow", "k", "Two", "one", "t"]
+    assert [each.name for each in symbols] == [
+        "base.cf",
+        "mine",
+        "flow",
+        "k",
+        "Two",
+        "one",
+        "far",
+        "t",
+    ]

@@ -35,7 +35,10 @@ class Growth(NamedTuple):
     degree: int
 
 
-_LEAF = Growth(1, 1)
+_LEAF, _NO_WORK = Growth(1, 1), Work(1, 1)
+# This runs at each keystroke, so the commonest expressions, which call nothing, take a short way.
+_LEAVES = frozenset((p.Variable, p.Number))
+_PLAIN = frozenset((p.Binary, p.FieldOf, p.MetadataOf, p.Conditional, p.Unary, p.Primitive))
 # A value of one of these types is no product, whatever it was computed from.
 _ATOMS = (Scalar.NEURON, Scalar.NOISE, Scalar.BOOL)
 _POLYNOMIAL = ("sum", "avg", "min", "max", "dot", "concat", "sqrt", "abs")
@@ -67,11 +70,13 @@ class Sizes:
     def _work_of(self, expr: p.Expr, level: int) -> Work:
         if level > MAX_DEPTH:
             raise _PastLimit(TOO_DEEP)
+        if type(expr) in _LEAVES:
+            return _NO_WORK
         nesting = operations = 0
         for child in children(expr):
-            part = self._work_of(child, level + 1)
-            nesting, operations = max(nesting, part.nesting), operations + part.operations
-        for function in called(expr):
+            below, inside = self._work_of(child, level + 1)
+            nesting, operations = max(nesting, below), operations + inside
+        for function in () if type(expr) in _PLAIN else called(expr):
             if function not in self._work:
                 self._work[function] = self._work_of(function.body, level + 1)
             part = self._work[function]
@@ -86,19 +91,15 @@ class Sizes:
     def _growth_of(self, expr: p.Expr, scope: Mapping[str, Growth]) -> Growth:
         if isinstance(expr, p.Variable):
             return scope.get(expr.name, _LEAF)
-        parts = {child: self._growth_of(child, scope) for child in children(expr)}
+        below = children(expr)
+        found = [self._growth_of(child, scope) for child in below]
         if isinstance(expr, p.Call):
-            return self._applied(expr.function, [parts[each] for each in expr.arguments])
-        if not parts:
+            return self._applied(expr.function, found)
+        if not found:
             return _LEAF
-        found = list(parts.values())
-        for callback in callbacks(expr):
-            supplied = [found[0]] * callback.arity
-            found.append(
-                self._applied(
-                    callback.function, [*map(parts.__getitem__, callback.fixed), *supplied]
-                )
-            )
+        for callback in () if type(expr) in _PLAIN else callbacks(expr):
+            fixed = [found[below.index(each)] for each in callback.fixed]
+            found.append(self._applied(callback.function, fixed + [found[0]] * callback.arity))
         depths, degrees = zip(*found, strict=True)
         growth = Growth(max(depths) + 1, _degree(expr, degrees))
         if growth.depth > MAX_DEPTH or growth.degree > MAX_DEGREE:
@@ -109,7 +110,7 @@ class Sizes:
         key = function, tuple(arguments)
         if key not in self._growth:
             scope = {
-                each.name: given._replace(degree=1) if each.type in _ATOMS else given
+                each.name: Growth(given.depth, 1) if each.type in _ATOMS else given
                 for each, given in zip(function.parameters, arguments, strict=True)
             }
             self._growth[key] = self._growth_of(function.body, scope)
