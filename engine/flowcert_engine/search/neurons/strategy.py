@@ -231,7 +231,7 @@ class NeuronSplitting(Strategy):
         focus.open[[case for t, case in enumerate(forest.cases) if forest.held[t] == 0]] = False
         focus.abandoned |= bool(findings.stuck)
         if forest is self._planted:
-            self._planted = None
+            self._planted, self.pace = None, SLICE_SECONDS
             _adopt(focus, forest)
         else:
             focus.split_gain = forest.margin - forest.root
@@ -271,16 +271,23 @@ class Narrowing(Strategy):
     def __init__(self, splitting: NeuronSplitting) -> None:
         self._splitting = splitting
         self._focus: Focus | None = None
+        # The neurons that this sweep has yet to narrow, and the seconds that one has lately taken.
+        self._left, self._cost = 0, 0.0
 
     @property
     def share(self) -> float:
-        """Of the time that the two strategies have, by how much each has raised the margin."""
+        """Of the time that the two strategies have. A sweep that would end too late gets less."""
+        need, sweep = self._splitting.remaining(), self._left * self._cost
+        in_time = need / sweep if need is not None and need < sweep else 1
+        return max(self._share_by_gain() * in_time, LEAST_SHARE)
+
+    def _share_by_gain(self) -> float:
         focus = self._splitting.focus
         if focus is None or focus.gain is None or focus.split_gain is None:
             return FIRST_SHARE
         own, other = max(0.0, min(focus.gain, -focus.root)), max(0.0, focus.split_gain)
         share = (own / math.hypot(own, other)) ** 2 if 0 < own + other < math.inf else FIRST_SHARE
-        return min(max(share, LEAST_SHARE), MOST_SHARE)
+        return min(share, MOST_SHARE)
 
     def job(self, takers: int) -> Narrow | None:
         focus = self._splitting.focus
@@ -312,6 +319,8 @@ class Narrowing(Strategy):
             return False
         self._place += 1
         self._before = focus.ranges
+        if not self._place:
+            self._left = sum(len(wanted(focus.network, focus.ranges, k)) for k in self._layers)
         self._neurons = wanted(focus.network, focus.ranges, self._layers[self._place])
         return True
 
@@ -320,6 +329,7 @@ class Narrowing(Strategy):
         if focus is None or (job.goal, job.region) != (focus.goal, focus.region):
             return
         self._running -= 1
+        self._left, self._cost = self._left - len(job.neurons), self.pace / len(job.neurons)
         if findings.ends is not None:
             focus.ranges = with_bounds(focus.ranges, job.layer, job.neurons, findings.ends)
         fitting = len(job.neurons) * 2 * SLICE_SECONDS / max(self.pace, 1e-3)
