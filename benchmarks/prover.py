@@ -27,7 +27,8 @@ from flowcert_language.soundness.verdicts import RuleResult, Verdict
 
 SECONDS = 10.0
 
-# The rules that are known to break their shape condition or to divide by zero.
+# The rules that are known to break their shape condition or to divide by zero. They were found by
+# running each rule on small states in another exact interpreter, and not by this prover.
 SECANT_FILES = ("balance_cert", "deeppoly", "polyz", "reuse_cert", "sympoly")
 FAULTS = (
     *(f"compiler_examples/{name}.cf:Affine" for name in ("ibp3", "reuse", "zid")),

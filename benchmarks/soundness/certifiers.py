@@ -174,8 +174,6 @@ GRAMMAR: Grammar = {
         "pick(n, {same}) - pick(n, {same})",
         "(let (a, b) = (own(n), own(n)) in a - b)",
         "(let a = own(n) in let (b, c) = ({test} ? (a, 1) : (1, a)) in b + c - a - 1)",
-        "twice(free(lo(n), hi(n), 0))",
-        "free(0, 1, 0.5) - free(0, 1, 0.5)",
         "sort([lo(n), 1], shrunk).dot([1, 1]) - lo(n) - 1",
         "sort([lo(n), 1], shrunk).dot([1, 0]) - min(lo(n), 1)",
         "abs(own(n)) - size(own(n))",
@@ -254,6 +252,8 @@ FORWARD = {
         ("max(hi(prev), 0)",),
         ("prev", "(1 + eps) / 2 * prev", "free(0, 1, 0.3) * prev"),
         (CHORD,),
+        # `zero` is also given to built-ins, where `free` cannot stand.
+        (*("zero(prev)",) * 4, "twice(free(-1, 1, 0))", "free(0, 1, 0.5) - free(0, 1, 0.5)"),
     ),
 }
 OPTIONAL = {

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from benchmarks.reference_bounds import REFERENCES, figures
-from flowcert_engine.certifier import certifier_from_text
+from flowcert_engine.certifier import certifier_from_text, load_certifier
+from flowcert_engine.network.load import load_network
+from flowcert_engine.properties.boxes import outer_bounds
+from flowcert_engine.properties.vnnlib import load_property
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_language.checker.analysis import analyze
 from tests.engine.networks import conv_network, dense_network, residual_network
@@ -65,3 +68,13 @@ def test_upstream_examples_run(upstream_examples):
             )
             ran += 1
     assert ran > 100
+
+
+def test_crown_is_no_wider_than_the_reference_on_sigmoids(vnncomp):
+    entries = json.loads((vnncomp / "reference-bounds.json").read_text())
+    entries = [each for each in entries if "SIGMOID" in each["onnx"]]
+    analyzer = Analyzer(load_certifier("crown"), load_network(vnncomp / entries[0]["onnx"]))
+    for entry in entries:
+        lower, upper = outer_bounds(load_property(vnncomp / entry["vnnlib"]).regions[0].box)
+        bounds, theirs = analyzer.run(lower[None], upper[None]), entry["auto_lirpa_crown"]
+        assert (bounds.upper - bounds.lower <= np.subtract(theirs["upper"], theirs["lower"])).all()
