@@ -183,7 +183,8 @@ def test_the_witness_of_two_models_lists_network_after_network(tmp_path, dense):
         load_property(path)
     listed = tmp_path / "list.csv"
     listed.write_text(f"\"[('f', '{f.name}'), ('g', '{g.name}')]\",q.vnnlib,60\n")
-    assert flowcert.certify_instances(listed).entries[0].verdict == "violated"
+    found = flowcert.certify_instances(listed, results=tmp_path / "results.jsonl")
+    assert found.entries[0].verdict == "violated"
 
 
 @pytest.mark.parametrize("options", [{"monotone": ["b:+"]}, {"ignore": ["a"], "tolerance": 1}])
