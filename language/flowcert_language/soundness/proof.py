@@ -13,6 +13,9 @@ from flowcert_language.soundness.symbolic.obligations import Claim, Obligation
 from flowcert_language.soundness.symbolic.operators import operation
 from flowcert_language.soundness.symbolic.terms import Term, subterms
 
+# An obligation that has cases is tried whole for this long. If that is slow, they are quicker.
+WHOLE_SECONDS = 0.06
+
 
 @dataclass(frozen=True)
 class Gap:
@@ -71,7 +74,8 @@ class Proof:
             leaves = cases.leaves(each, self._forks)
             # Facts about curves grow with the cube of their points, so few points are best.
             if not (leaves and cases.has_curves(each)):
-                answer = self._refute(each, seconds)
+                is_brief = leaves and not each.goal.height  # A sum's lemmas need their time.
+                answer = self._refute(each, min(seconds, WHOLE_SECONDS) if is_brief else seconds)
                 if not (answer.impossible or leaves):
                     return Gap(each, answer)
                 leaves = [] if answer.impossible else leaves
