@@ -175,11 +175,12 @@ def race(name: str, models: dict[str, str], count: int) -> None:
 
 
 def dense(count: int) -> None:
+    race("tuned", DENSE, count)
     race("deeppoly", DENSE, count)
 
 
 def conv(count: int) -> None:
-    race("crown", CONVOLUTIONAL, count)
+    race("tuned", CONVOLUTIONAL, count)
 
 
 def cold_run(command: list[str], text: str, cache: Path) -> tuple[float, float]:
@@ -289,7 +290,7 @@ def large(_: int) -> None:
     data = Path(os.environ["FLOWCERT_REFERENCE"], "vnncomp2024")
     for title, model in LARGE.items():
         instance = next(instances(model, 1, data))
-        analyzer = Analyzer(load_certifier("crown"), instance.network, outputs_only=True)
+        analyzer = Analyzer(load_certifier("tuned"), instance.network, outputs_only=True)
         seconds, peak = cost_of(analyzer, (instance.lower, instance.upper), 1)
         print(f"{title:14}{seconds:8.2f} s{peak:8.0f} MB allocated")
 
