@@ -28,6 +28,14 @@ ENDINGS = {
     "softmax of 2": (2, [node("Softmax", "z", "y")]),
     "softmax": (3, [node("Softmax", "z", "y")]),
     "log softmax": (3, [node("LogSoftmax", "z", "y")]),
+    "softmax as truths": (
+        3,
+        [
+            node("Softmax", "z", "p"),
+            node("Cast", "p", "q", to=TensorProto.BOOL),
+            node("Cast", "q", "y", to=TensorProto.FLOAT),
+        ],
+    ),
     "two heads": (3, [node("Softmax", "z", "y"), node("Sigmoid", "z", "v")]),
 }
 
@@ -92,6 +100,7 @@ def test_margins_and_conditions_are_in_the_stated_units(write):
         ("softmax", "0 < Y_0 < 1", True),
         ("softmax", "Y_0 >= 1", False),
         ("softmax of 1", "Y_0 < 1", False),
+        ("softmax as truths", "Y_0 < 0.9", False),
         ("softmax", "Y_0 < 21 * Y_2", True),
         ("softmax", "Y_0 < 20 * Y_2", False),
     ],

@@ -50,7 +50,8 @@ def final_tensors(outputs: Iterable[Output], topology: Topology, needed: Iterabl
     passing = RESHAPING | {ZIP_MAP, NORMALIZER}
     final = {name for each in outputs for name in topology.chain(each.tensor, passing)}
     for node in reversed(list(needed)):
-        passes = operator_of(node) in passing and node.output[0] in final
+        keeps = all(each.i in FLOAT_CODES for each in node.attribute if each.name == "to")
+        passes = operator_of(node) in passing and keeps and node.output[0] in final
         if not passes and operator_of(node) not in ("Shape", "Size"):
             final.difference_update(node.input)
     return final
