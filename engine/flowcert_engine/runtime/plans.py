@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+import numpy as np
+
 from flowcert_engine.plan.plan import Plan
 from flowcert_engine.plan.subproblems import Objectives
 from flowcert_engine.runtime.analyzer import Analyzer
@@ -20,6 +22,7 @@ class Executors:
         self._stages = Stages(analyzer.network)
         self.rigorous = lru_cache(2)(lambda plan: Rigorous(plan, analyzer.affine_forms))
 
+    @np.errstate(all="ignore")  # A weight that overflows float32 spoils only the proposals.
     def fast(self, plan: Plan, objectives: Objectives) -> Fast:
         stages = self._stages.of(plan)
         cells = self._stages.neurons(objectives.layers, objectives.neurons, stages)

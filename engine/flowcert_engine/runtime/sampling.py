@@ -127,7 +127,7 @@ def _choices(parameters: int, apart: bool) -> Floats:
 def _read(
     form: Form, starts: Mapping[int, int], magnitudes: Floats, space: Space, side: int
 ) -> Lines:
-    """A field's lines, with a knot for each box. A line that reads another neuron's operand is NaN.
+    """A field's lines, with a knot for each box. One that reads more than its operands is NaN.
 
     An operand stands both in the inputs and in a copy, and adding its two slopes is rounded.
     """
@@ -141,6 +141,9 @@ def _read(
         if not isinstance(terms, Diagonal):
             terms = terms.to_sparse()
             rows = terms.rows
+        if source not in starts:  # The neuron itself, as in `L = curr`.
+            intercepts[rows[terms.values != 0]] = np.nan
+            continue
         operand, neuron = np.divmod(terms.columns + starts[source], count)
         slopes[operand, rows] += terms.values
         intercepts[rows[(neuron != rows % count) & (terms.values != 0)]] = np.nan

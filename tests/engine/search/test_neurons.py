@@ -19,6 +19,7 @@ from flowcert_engine.properties.property import Box, Row
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.executors import fast
 from flowcert_engine.runtime.plans import Executors
+from flowcert_engine.runtime.rules.frames import Unbounded
 from flowcert_engine.search import search
 from flowcert_engine.search.neurons.narrowing import narrow, narrowable, wanted, with_bounds
 from flowcert_engine.search.neurons.objectives import NO_CONDITIONS
@@ -200,6 +201,13 @@ def test_a_slope_is_optimised_however_it_is_spelt(name):
     network = dense_network(1, (6, 12, 12, 12, 2))
     best = output_widths("tuned", network, 30)
     assert output_widths(name, network, 30) < 1.02 * best < output_widths(name, network, 0)
+
+
+def test_a_line_that_reads_its_own_neuron_is_not_planned_with():
+    certifier = certifier_from_text(RESPELT.replace("SLOPE", "curr"), "circular")
+    network, ends = Network((Input("x", 1), Elementwise("y", "Relu", (0,), 1)), (1,)), np.ones(1)
+    with pytest.raises(Unbounded):
+        Executors(Analyzer(certifier, network)).planner.plan({0: (-ends, ends)})
 
 
 def squared_network():
