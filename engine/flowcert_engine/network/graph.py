@@ -178,6 +178,12 @@ class Network:
         """The inputs that range over whole numbers."""
         return tuple(i for each in self.inputs if each.dtype.kind != "f" for i in each.entries)
 
+    @property
+    def integer_limits(self) -> dict[int, tuple[int, int]]:
+        """For each input of an integer type, the least and the greatest value that it holds."""
+        typed = ((each, np.iinfo(each.dtype)) for each in self.inputs if each.dtype.kind in "iu")
+        return {i: (held.min, held.max) for each, held in typed for i in each.entries}
+
     @cached_property
     def whole(self) -> Mask:
         """`integer_inputs` as a mask."""

@@ -42,12 +42,15 @@ def _same_order(a: list[int], b: list[int]) -> bool:
 
 
 def with_whole_ends(property: Property, network: Network) -> Property:
-    """The same property of this model, with each integer input's range cut to whole numbers."""
+    """The same property of this model, with each integer input's range cut to what it holds."""
+    limits = network.integer_limits
 
     def rounded(region: Region) -> Region:
         lower, upper = list(region.box.lower), list(region.box.upper)
         for i in network.integer_inputs:
             lower[i], upper[i] = Fraction(math.ceil(lower[i])), Fraction(math.floor(upper[i]))
+        for i, (least, most) in limits.items():
+            lower[i], upper[i] = max(lower[i], Fraction(least)), min(upper[i], Fraction(most))
         return replace(region, box=replace(region.box, lower=tuple(lower), upper=tuple(upper)))
 
     if not network.integer_inputs:

@@ -23,12 +23,13 @@ def side_by_side(networks: Sequence[Network], places: Sequence[Indices]) -> Netw
     size = 1 + max(int(each.max()) for each in places)
     builder, runs = Builder(Input("X", size)), list(zip(networks, places, strict=True))
     ends = [copy_run(builder, network, View(0, own))[-1] for network, own in runs]
-    whole = sorted({int(own[i]) for network, own in runs for i in network.integer_inputs})
+    typed = ((x, own) for network, own in runs for x in network.inputs if x.dtype.kind != "f")
+    whole = {int(own[i]): x.dtype for x, own in typed for i in x.entries}
     return Network(
         builder.finish(builder.join([builder.whole(end) for end in ends])),
         (size,),
         min((each.input_dtype for each in networks), key=lambda kind: np.dtype(kind).itemsize),
-        inputs=tuple(InputTensor(f"X_{i}", (1,), i, np.dtype(np.int64)) for i in whole),
+        inputs=tuple(InputTensor(f"X_{i}", (1,), i, whole[i]) for i in sorted(whole)),
         categories={int(own[i]): x for each, own in runs for i, x in each.categories.items()},
     )
 

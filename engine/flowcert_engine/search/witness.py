@@ -41,7 +41,8 @@ def confirm(run: Run, network: Network, region: Region, point: Floats) -> Counte
         if (x := inputs(tuple(row for row in case if not row.outputs))) is None:
             continue
         with np.errstate(over="ignore"):
-            nearest = np.array(x, float).astype(network.input_dtype).tolist()
+            floats = np.array(x, float)
+            nearest = np.where(network.whole, floats, floats.astype(network.input_dtype)).tolist()
         y = outputs(tuple(nearest)) if np.isfinite(nearest).all() else np.array([np.nan])
         if not (np.isfinite(y).all() and all(row.stated.is_met(x, y.tolist()) for row in case)):
             continue
@@ -58,6 +59,8 @@ def _input_near(
     if not np.isfinite(point).all():
         return None
     low, high = list(box.lower), list(box.upper)
+    for i, (least, most) in network.integer_limits.items():
+        low[i], high[i] = max(low[i], Fraction(least)), min(high[i], Fraction(most))
     singles = [row for row in rows if len(row.inputs) == 1 and all(row.inputs.values())]
     for row in singles:
         ((i, c),) = row.inputs.items()

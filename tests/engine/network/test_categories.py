@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+import flowcert
 from flowcert_engine.network.evaluate import evaluate
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.replay import ONNXRUNTIME, Replay
@@ -63,6 +64,24 @@ def test_an_image_of_bytes():
     assert agrees_at(model, [0, 255], [7]).integer_inputs == (0, 1)
     with pytest.raises(ValueError, match="cannot hold"):
         Replay(model).run([0, 256])
+
+
+def test_a_range_ends_where_the_type_does(tmp_path):
+    nodes = [node("Cast", "x", "f", to=1), node("MatMul", "f w", "y")]
+    model = model_of(nodes, {"x": ([1, 2], TensorProto.UINT8)}, w=[[1.0], [-1.0]])
+    (path := tmp_path / "bytes.onnx").write_bytes(model.content)
+    options = {"where": "-2 <= X_0 <= 2 and 253 <= X_1 <= 257", "certifier": "deeppoly"}
+    assert flowcert.certify(path, post="Y_0 >= -255", **options)
+    assert flowcert.certify(path, post="Y_0 > -255", **options).counterexample.input == (0, 255)
+
+
+def test_a_counterexample_keeps_an_integer_that_float32_would_round(tmp_path):
+    nodes = [node("Cast", "n", "f", to=1), node("Add", "f x", "y")]
+    model = model_of(nodes, {"n": ([1, 1], TensorProto.INT32), "x": [1, 1]})
+    (path := tmp_path / "count.onnx").write_bytes(model.content)
+    where = f"X_0 = {2**31 - 1} and X_1 = 0"
+    found = flowcert.certify(path, where=where, post="Y_0 < 5", certifier="deeppoly")
+    assert found.counterexample.input == (2**31 - 1, 0)
 
 
 @pytest.mark.parametrize(
