@@ -151,6 +151,7 @@ class Network:
 
     `inputs` and `heads` are as the model's file declares them, if there is one. `categories` has
     the values that the model encodes, by input. A string stands in X_i as its position there.
+    The model cuts the `truncated` inputs to whole numbers, and the layers equal it only at those.
     """
 
     layers: tuple[Layer, ...]
@@ -160,6 +161,7 @@ class Network:
     inputs: tuple[InputTensor, ...] = ()
     heads: tuple[Head, ...] = ()
     categories: Mapping[int, tuple[Label, ...]] = field(default_factory=dict)
+    truncated: tuple[int, ...] = ()
 
     @property
     def input_tensors(self) -> tuple[tuple[int, ...], ...]:
@@ -176,7 +178,8 @@ class Network:
     @property
     def integer_inputs(self) -> tuple[int, ...]:
         """The inputs that range over whole numbers."""
-        return tuple(i for each in self.inputs if each.dtype.kind != "f" for i in each.entries)
+        typed = (i for each in self.inputs if each.dtype.kind != "f" for i in each.entries)
+        return tuple(sorted({*typed, *self.truncated}))
 
     @property
     def integer_limits(self) -> dict[int, tuple[int, int]]:

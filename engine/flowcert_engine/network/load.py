@@ -91,6 +91,7 @@ class _Import:
                 self.values[each.name], self.dtypes[each.name] = View(0, index), each.dtype
         # Tensors of integers or strings that come from the input.
         self.whole = {each.name for each in self.inputs if each.dtype.kind != "f"}
+        self.read_as_reals: set[int] = set()  # The inputs that reach a layer as floats.
         self.builder = Builder(Input(self.inputs[0].name, sum(each.size for each in self.inputs)))
         with self._blaming("the graph"):
             topology = Topology(graph.node)
@@ -112,6 +113,9 @@ class _Import:
         with self._blaming("the output"):
             layers = self.builder.finish(self._output([each.tensor for each in self.outputs]))
             heads = tuple(self._heads())
+        with self._blaming("the input"):
+            self._note_reals([each.tensor for each in self.outputs])
+            categories.check_truncated(self.context.truncated, self.read_as_reals)
         return Network(
             layers,
             self.inputs[0].shape if len(self.inputs) == 1 else (layers[0].size,),
@@ -120,7 +124,15 @@ class _Import:
             inputs=self.inputs,
             heads=heads,
             categories=categories.of_inputs(self.inputs, self.context),
+            truncated=tuple(sorted(self.context.truncated)),
         )
+
+    def _note_reals(self, names: Sequence[str]) -> None:
+        for name in names:
+            value, dtype = self.values.get(name), self.dtypes.get(name)
+            is_whole = dtype is not None and dtype.kind == "i"
+            if isinstance(value, View) and value.source == 0 and not is_whole:
+                self.read_as_reals.update(value.index.ravel().tolist())
 
     def _heads(self) -> Iterator[Head]:
         start = 0
@@ -178,6 +190,8 @@ class _Import:
             raise Unsupported(
                 f"Its attribute {next(iter(node.unread))} is not supported. Export it without that."
             )
+        if any(isinstance(each, View) and each.source for each in _listed(results)):
+            self._note_reals(proto.input)
         for name, value in zip_longest(proto.output, _listed(results)):
             if value is None:
                 self.left_out.add(name)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import product
 
 from flowcert_engine.network.graph import Network
 from flowcert_engine.properties.property import Property, Region
@@ -22,6 +23,21 @@ def check_fits(property: Property, network: Network) -> None:
             )
     _check_layout("input", property.input_tensors, network.input_tensors or [network.input_shape])
     _check_layout("output", property.output_tensors, network.output_tensors)
+    for region, i in product(property.regions, network.truncated):
+        _check_truncated(region, i)
+
+
+def _check_truncated(region: Region, i: int) -> None:
+    """Truncation maps a range with whole ends onto its whole numbers. Rows or a ball can keep a
+    point and leave out its truncation."""
+    lower, upper = region.box.lower[i], region.box.upper[i]
+    rows = (row for case in region.cases for row in case)
+    is_tied = lower < upper and (region.box.ball or any(i in row.inputs for row in rows))
+    if lower % 1 or upper % 1 or is_tied:
+        raise InputError(
+            f"The model rounds X_{i} to a category. Fix that input at a whole number, or give it "
+            "a range with whole ends and no other constraint."
+        )
 
 
 def _check_layout(kind: str, *sides: Sequence[tuple[int, ...]]) -> None:

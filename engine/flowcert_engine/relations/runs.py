@@ -31,6 +31,7 @@ def side_by_side(networks: Sequence[Network], places: Sequence[Indices]) -> Netw
         min((each.input_dtype for each in networks), key=lambda kind: np.dtype(kind).itemsize),
         inputs=tuple(InputTensor(f"X_{i}", (1,), i, whole[i]) for i in sorted(whole)),
         categories={int(own[i]): x for each, own in runs for i, x in each.categories.items()},
+        truncated=tuple(sorted({int(own[i]) for each, own in runs for i in each.truncated})),
     )
 
 

@@ -95,3 +95,47 @@ def test_integer_arithmetic_is_not_taken_for_real_arithmetic(step, message):
     nodes = [node("Transpose", "x", "t"), step, node("Cast", "u", "y", to=TensorProto.FLOAT)]
     with pytest.raises(InputError, match=message):
         load_network(model_of(nodes, {"x": WHOLE}, two=2))
+
+
+def coded_matrix(*extra, outputs="b"):
+    """As skl2onnx exports a OneHotEncoder on the second column of one float matrix."""
+    nodes = [
+        node("Gather", "x second", "column", axis=1),
+        node("Cast", "column", "code", to=TensorProto.INT64),
+        node("OneHotEncoder", "code", "a", cats_int64s=[0, 1, 2], **ML),
+        node("Flatten", "a", "b"),
+        *extra,
+        node("Concat", outputs, "y", axis=1),
+    ]
+    return model_of(nodes, {"x": [1, 2]}, first=[0], second=[1])
+
+
+def test_a_column_of_floats_that_is_cast_for_an_encoder():
+    model = coded_matrix(node("Gather", "x first", "dose", axis=1), outputs="dose b")
+    network = agrees_at(model, [0.25], range(3))
+    assert (network.integer_inputs, network.categories) == ((1,), {1: (0, 1, 2)})
+    with pytest.raises(InputError, match="X_1 is both rounded"):
+        load_network(coded_matrix(outputs="x b"))
+
+
+@pytest.mark.parametrize(
+    ("region", "verdict"),
+    [
+        ("(>= X_1 1) (<= X_1 2)", "holds"),
+        ("(>= X_1 0) (<= X_1 2)", "violated"),
+        # Each of these has an input, such as 0.95, that the model takes for the category 0.
+        ("(>= X_1 0.9) (<= X_1 1.1)", None),
+        ("(> X_1 0) (<= X_1 2)", None),
+        ("(>= X_1 0) (<= X_1 2) (>= (- X_1 X_0) 0.5)", None),
+    ],
+)
+def test_no_fraction_that_is_cut_off_escapes_a_proof(tmp_path, region, verdict):
+    names = ["X_0", "X_1", "Y_0", "Y_1", "Y_2"]
+    declared = "".join(f"(declare-const {name} Real)" for name in names)
+    path = tmp_path / "p.vnnlib"
+    path.write_text(f"{declared}(assert (and (>= X_0 0) (<= X_0 1) {region} (>= Y_0 0.5)))")
+    if verdict:
+        assert flowcert.certify(coded_matrix(), path).verdict.value == verdict
+    else:
+        with pytest.raises(InputError, match="rounds X_1 to a category"):
+            flowcert.certify(coded_matrix(), path)

@@ -41,6 +41,15 @@ def stays_whole(node: OnnxNode) -> bool:
     return passes and (node.dtype is None or node.dtype.kind != "f")
 
 
+def check_truncated(truncated: set[int], read_as_reals: set[int]) -> None:
+    """Whole numbers stand for all of an input's values only if nothing sees its fraction."""
+    if both := truncated & read_as_reals:
+        raise Unsupported(
+            f"X_{min(both)} is both rounded for an encoder and read as a float. "
+            "Export the model with that input as integers."
+        )
+
+
 def of_inputs(inputs: Sequence[InputTensor], context: Context) -> dict[int, tuple[Label, ...]]:
     """A truth value has two, and a string that nothing reads has one."""
     implied: dict[str, tuple[Label, ...]] = {"b": (0, 1), "O": ("",)}

@@ -83,10 +83,18 @@ def cast(node: OnnxNode) -> Value:
         return x  # It sets the precision of what follows, and a network is read over the reals.
     if isinstance(x, View) and target.kind == "b":
         return node.builder.apply(1 - call("==", X, 0), x)
+    if isinstance(x, View) and target == np.int64 and _is_encoded_input(node, x):
+        node.context.truncated.update(x.index.ravel().tolist())
+        return x
     if isinstance(x, View):
         remedy = "in one floating-point type" if target.kind == "f" else "with integer inputs"
         raise Unsupported(f"It rounds values from {before} to {target}. Export the model {remedy}.")
     return stored(node.array(0).astype(target))
+
+
+def _is_encoded_input(node: OnnxNode, x: View) -> bool:
+    """As skl2onnx writes a categorical column of a float matrix."""
+    return x.source == 0 and x.is_plain and node.readers <= {"OneHotEncoder", "LabelEncoder"}
 
 
 def exactly(function: Callable[..., Any], node: OnnxNode) -> Value:

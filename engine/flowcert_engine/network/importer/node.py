@@ -40,6 +40,7 @@ class Context:
 
     `final` ones reach an output as they stand, and a Shape or Size depends on `measured` ones.
     Nodes add to `categories`, by input, and to `masks`, the entries that stand for minus infinity.
+    `truncated` are the float inputs that are cast to integers for an encoder.
     """
 
     file: ModelFile
@@ -49,6 +50,7 @@ class Context:
     final: set[str]
     measured: set[str]
     categories: dict[int, tuple[Label, ...]] = field(default_factory=dict)
+    truncated: set[int] = field(default_factory=set)
     masks: dict[str, Mask] = field(default_factory=dict)
 
 
