@@ -17,6 +17,7 @@ from flowcert.arguments import (
     source,
     steps,
 )
+from flowcert.calls import evidence_now
 from flowcert.certifying import Result
 from flowcert.defaults import SAMPLE_SECONDS
 from flowcert.jobs import job
@@ -194,6 +195,7 @@ def certify_instances(
         optimise=steps(optimise),
         timeout=timeout,
         scheduler=scheduler,
+        evidence=evidence_now(),
         progress=shares(progress, "Instances"),
     )
     return InstanceResults.of(found, results=path)

@@ -18,6 +18,7 @@ from flowcert.arguments import (
     steps,
 )
 from flowcert.batches import results_path
+from flowcert.calls import evidence_now
 from flowcert.jobs import job
 from flowcert.limits import Progress, Step, shares, silent
 from flowcert_engine.batch import instances as lists
@@ -139,6 +140,7 @@ def compare_instances(
         optimise=steps(optimise),
         timeout=timeout,
         scheduler=scheduler,
+        evidence=evidence_now(),
         progress=shares(progress, "Instances"),
     )
     table = standings(by_instance(found.entries, len(loaded)))

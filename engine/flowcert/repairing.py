@@ -8,7 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from flowcert.answers import Answer
-from flowcert.arguments import File, TableLike, Texts, names_of, optional_path, source, texts
+from flowcert.arguments import (
+    File,
+    Settings,
+    TableLike,
+    Texts,
+    constants_of,
+    names_of,
+    optional_path,
+    source,
+    texts,
+)
+from flowcert.calls import evidence_now
 from flowcert.defaults import REPAIR_SECONDS
 from flowcert.jobs import job
 from flowcert.limits import Progress, Step, cut_short, silent, within
@@ -57,6 +68,7 @@ def repair(
     label_column: str | None = None,
     head: str | None = None,
     certifier: File = DEFAULT_CERTIFIER,
+    set: Settings = (),
     timeout: float = REPAIR_SECONDS,
     seed: int = 0,
     progress: Progress = silent,
@@ -81,6 +93,8 @@ def repair(
         "label_column": label_column,
         "head": head,
         "certifier": os.fspath(certifier),
+        "constants": constants_of(set),
+        "evidence": evidence_now(),
         "seed": seed,
     }
     try:

@@ -6,11 +6,12 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from flowcert_engine.batch.cluster import solve_on_cluster
 from flowcert_engine.batch.instance_list import files_of, read_instances
 from flowcert_engine.batch.journal import InstanceResult, Journal
-from flowcert_engine.batch.tasks import Task, file_digest, key_of, solve
+from flowcert_engine.batch.tasks import Task, file_digest, key_of, solve, with_files
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.search.proofs import prove_certifier
 from flowcert_language.errors import InputError
@@ -36,6 +37,7 @@ def run_instances(
     optimise: int = 0,
     timeout: float | None = None,
     scheduler: str | None = None,
+    evidence: dict[str, Any] | None = None,
     progress: Callable[[float], None] = lambda share: None,
 ) -> InstanceResults:
     """Each result is appended to `results` as it comes, and those already there are not run.
@@ -65,8 +67,8 @@ def run_instances(
         solve_on_cluster(str(scheduler), waiting) if remote else _solve_here(waiting)
     ) as run:
         for task, entry in run:
-            journal.add(entry)
-            entries[task] = entry
+            entries[task] = replace(entry, evidence=evidence and with_files(evidence, task, digest))
+            journal.add(entries[task])
             progress(len(entries) / len(tasks))
     named = tuple(_renamed(entries[task], task) for task in tasks)
     return InstanceResults(named, len(earlier), time.monotonic() - began)

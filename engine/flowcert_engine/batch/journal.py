@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from flowcert_engine.search.results import Verdict
 from flowcert_language.errors import InputError
@@ -19,8 +20,8 @@ ERROR = "error"
 class InstanceResult:
     """`verdict` is a verdict's name or `error`. `key` is a digest of all that decided it.
 
-    `margin` is how far the first pass stayed from the nearest unsafe case. A result of Flowcert
-    0.1.0 has neither that nor a `certifier`.
+    `margin` is how far the first pass stayed from the nearest unsafe case. `evidence` is that of
+    the run that decided it. A result of Flowcert 0.1.0 has neither, nor a `certifier`.
     """
 
     model: str
@@ -32,6 +33,7 @@ class InstanceResult:
     key: str
     certifier: str | None = None
     margin: float | None = None
+    evidence: dict[str, Any] | None = None
 
     def __bool__(self) -> bool:
         return self.verdict == Verdict.HOLDS.value

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import math
 import statistics
 from collections.abc import Sequence
@@ -73,9 +74,9 @@ def to_csv(results: Sequence[InstanceResult]) -> bytes:
     """A row for each result. Text that a spreadsheet would run as a formula gets a leading `'`."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(FIELDS)
+    writer.writerow([*FIELDS, "evidence"])
     for result in results:
-        cells = (getattr(result, name) for name in FIELDS)
+        cells = [*(getattr(result, name) for name in FIELDS), json.dumps(result.evidence)]
         writer.writerow(
             f"'{x}" if isinstance(x, str) and x.lstrip().startswith(tuple("=+-@")) else x
             for x in cells

@@ -4,14 +4,16 @@ import hashlib
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from flowcert_engine.batch.instance_list import Instance
 from flowcert_engine.batch.journal import ERROR, InstanceResult
 from flowcert_engine.batch.workers import start, within
 from flowcert_engine.certifier import Certifier
+from flowcert_engine.evidence import Fingerprint
 from flowcert_engine.network.source import model_digest
 from flowcert_engine.properties.relation import ties_inputs
 from flowcert_engine.properties.vnnlib import PROPERTY_BYTES, load_query
@@ -58,6 +60,17 @@ def key_of(task: Task, digest: Callable[[Path, bool], str] = file_digest) -> str
         "version": version("flowcert"),
     }
     return hashlib.sha256(repr(question).encode()).hexdigest()
+
+
+def with_files(
+    evidence: dict[str, Any], task: Task, digest: Callable[[Path, bool], str]
+) -> dict[str, Any]:
+    """A run's evidence, with the hashes of this instance's own files."""
+    instance = task.instance
+    models = [("model", instance.model), *((f"network {x}", path) for x, path in instance.networks)]
+    files = [Fingerprint(role, str(path), digest(path, True)) for role, path in models]
+    files.append(Fingerprint("property", str(instance.property), digest(instance.property, False)))
+    return evidence | {"inputs": [*evidence["inputs"], *map(asdict, files)]}
 
 
 def solve(worker: Worker, task: Task) -> InstanceResult:

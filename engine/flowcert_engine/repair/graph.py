@@ -1,5 +1,6 @@
 """Finding the dense layers of an ONNX graph, and putting new weights in their place."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +25,7 @@ PREPROCESSING = (
     *("ArrayFeatureExtractor", "Imputer", "LabelEncoder", "OneHotEncoder", "Scaler"),
 )
 FINALS = ("Softmax", "LogSoftmax", "Sigmoid", "ArgMax")
+EVIDENCE_KEY = "flowcert.evidence"
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,11 @@ class DenseGraph:
         start, self._sites = self._walk()
         self.original = DenseModel(self._prefix(start), self._layers())
         self._check_against(dense_part(network))
+
+    def record(self, evidence: dict[str, Any]) -> None:
+        """In the metadata, and before any proof, so that the bytes proved are the bytes saved."""
+        own = {each.key: each.value for each in self._model.metadata_props}
+        helper.set_model_props(self._model, own | {EVIDENCE_KEY: json.dumps(evidence)})
 
     def saved(self, model: DenseModel) -> tuple[ModelBytes, DenseModel]:
         """The graph with the model's weights, and those weights as rounded to its type."""

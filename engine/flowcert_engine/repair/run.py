@@ -29,6 +29,7 @@ from flowcert_engine.repair.loop import RepairLoop
 from flowcert_engine.repair.requirement import Requirement
 from flowcert_engine.repair.results import Repair, RepairVerdict
 from flowcert_engine.search.goal import is_empty
+from flowcert_language.constants import Constants
 from flowcert_language.errors import InputError
 from flowcert_language.files import write_atomically
 from flowcert_language.library import DEFAULT_CERTIFIER
@@ -46,6 +47,8 @@ def repair(
     data: Source = None,
     domain: Source = None,
     certifier: str = DEFAULT_CERTIFIER,
+    constants: Constants | None = None,
+    evidence: dict[str, Any] | None = None,
     timeout: float = 300,
     seed: int = 0,
     progress: Callable[[str], None] | None = None,
@@ -62,6 +65,8 @@ def repair(
         raise InputError("Both data and a domain were given. Give one of them.")
     network, terms = load_network(model), Terms(property, **typed)
     graph = DenseGraph(model, network)
+    if evidence:
+        graph.record(evidence)
     is_box = (
         isinstance(domain, Path)
         and bool(property)
@@ -88,7 +93,7 @@ def repair(
         graph,
         requirements,
         Fitter(graph.original, requirements, inputs.kept, are_logits, rng),
-        load_certifier(certifier),
+        load_certifier(certifier, constants or {}),
         rng,
         start + timeout,
         progress or (lambda message: None),

@@ -7,7 +7,7 @@ import typer
 
 import flowcert
 from flowcert.defaults import REPAIR_SECONDS
-from flowcert_cli.arguments import JsonOption, ModelArgument
+from flowcert_cli.arguments import JsonOption, ModelArgument, SetOption
 from flowcert_cli.data_options import HeadOption, LabelColumnOption, WhereOption
 from flowcert_cli.terminal import run
 from flowcert_language.library import DEFAULT_CERTIFIER
@@ -52,6 +52,7 @@ def command(
         float, typer.Option(metavar="SECONDS", min=0, help="Give up after this long.")
     ] = REPAIR_SECONDS,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the sampling.")] = 0,
+    settings: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Change a model's weights until a property holds.
@@ -72,6 +73,7 @@ def command(
             label_column=label_column,
             head=head,
             certifier=certifier,
+            set=settings or (),
             timeout=timeout,
             seed=seed,
             progress=bar,
