@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
+
 from flowcert_engine.data.categories import encoded_categories, enumerated, split_by_category
 from flowcert_engine.data.columns import Columns
 from flowcert_engine.data.schema import Schema
@@ -21,16 +23,10 @@ from flowcert_engine.properties.narrowing import Part, narrowed
 from flowcert_engine.properties.property import Box, Property, Region
 from flowcert_engine.properties.typed import parse_condition
 from flowcert_engine.properties.vnnlib import load_property
-from flowcert_engine.properties.vocabulary import (
-    Vocabulary,
-    pattern_of,
-    plain,
-    position_of,
-    unknown_name,
-)
+from flowcert_engine.properties.vocabulary import Vocabulary, plain
 from flowcert_engine.properties.write import to_vnnlib
 from flowcert_language.errors import InputError
-from flowcert_language.spelling import quote
+from flowcert_language.spelling import listing, quote
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,11 +104,12 @@ def read_domain(terms: Terms, network: Network) -> Domain:
     if terms.domain is not None:
         table = read_table(terms.domain, schema, terms.label_column, labelled=False)
     words = vocabulary_of(network, table.names if table else schema.names, terms.head)
-    if table and table.columns and table.columns.label and not words.classes:
+    if table and table.columns and table.columns.label and not (words.classes or words.no_class):
         words = _with_target(words, table.columns.label)
     inputs = replace(words, outputs=(), classes=())
-    texts = [_with_positions(text, network, words.inputs) for text in terms.where]
-    where = conjunction([parse_condition(text, inputs, "--where") for text in texts])
+    where = conjunction([parse_condition(text, inputs, "--where") for text in terms.where])
+    if table:
+        _require_encoded(table, network, where, words.inputs)
     categories = (table.categories() if table else {}) | encoded_categories(network)
     starts = _starts(terms, network, table)
     regions, taken = [], dict(categories)
@@ -166,22 +163,18 @@ def _with_target(words: Vocabulary, title: str) -> Vocabulary:
     return replace(words, outputs=(title,)) if is_name else words
 
 
-def _with_positions(text: str, network: Network, names: Sequence[str]) -> str:
-    """`colour = red` as a comparison with that value's position, which the input holds."""
-    for i, values in network.categories.items():
-        if isinstance(values[0], str):
-            labels = list(map(str, values))
-
-            def position(match: re.Match[str], labels: list[str] = labels) -> str:
-                if not match[2]:
-                    raise InputError(unknown_name(match[3], "value", labels))
-                return f"{match[1]}{position_of(match[2], labels)}"
-
-            name = pattern_of([names[i]])
-            text = re.sub(
-                rf"((?<!\w){name} ?[!=]?= ?)(?:({pattern_of(labels)})|(\S+))", position, plain(text)
-            )
-    return text
+def _require_encoded(
+    table: Table, network: Network, where: Condition, names: Sequence[str]
+) -> None:
+    """A region that left out one of the table's own rows would not be the table's."""
+    for i, values in encoded_categories(network).items():
+        for row in np.flatnonzero(~np.isin(table.inputs[:, i], values)).tolist():
+            if where.is_met(table.exact_row(row), []):
+                raise InputError(
+                    f"The table has {names[i]} = {table.inputs[row, i]:g}, which is not among the "
+                    f"values that the model encodes: {listing(map(str, values[:12]))}. "
+                    "Remove such rows, or rule them out with --where."
+                )
 
 
 def _empty(

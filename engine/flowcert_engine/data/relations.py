@@ -12,7 +12,7 @@ from flowcert_engine.data.domain import Domain, read_domain, statement_of
 from flowcert_engine.data.terms import Pairing, Run, Statement, Terms
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.signature import Final, Head
-from flowcert_engine.properties.classes import class_head, class_heads, heads_of, wins
+from flowcert_engine.properties.classes import class_head, class_heads, heads_of, other_label, wins
 from flowcert_engine.properties.condition import Clauses
 from flowcert_engine.properties.implied import has_no_input
 from flowcert_engine.properties.property import Box, Origin, Property, Region, Row
@@ -25,6 +25,7 @@ from flowcert_language.spelling import listing, quote
 MOST_PAIRS = 2**17
 ONE, ZERO = Fraction(1), Fraction(0)
 TWO_RUNS = ("first run", "second run")
+OTHER_CLASSES = "The two models have other classes, or have them in another order."
 
 Sum = Mapping[int, Fraction]
 Asked = tuple[Relation, Pairing]
@@ -112,6 +113,8 @@ class _Asker:
 
     def same_as(self, titles: Sequence[str]) -> Asked:
         _check_alike(self._first, self._second, titles)
+        if self._tolerance:
+            _check_outputs_match(self._first, self._second, titles)
         cases, what = self._differing()
         regions = tuple(
             replace(region, cases=tuple((*own, *case) for own in region.cases for case in cases))
@@ -180,14 +183,13 @@ class _Asker:
             return cases, f"{what} by more than {self._tolerance}"
         if not self._head and not class_heads(self._first):
             raise InputError(
-                "The model gives a number, not a class. Say how far it may move, "
+                other_label(self._first)
+                or "The model gives a number, not a class. Say how far it may move, "
                 "as in --tolerance 5."
             )
         first, second = (class_head(each, self._head) for each in (self._first, self._second))
-        if (
-            first.labels and second.labels and first.labels != second.labels
-        ) or first.size != second.size:
-            raise InputError("The two models have other classes, or have them in another order.")
+        if _differ(first.labels, second.labels) or first.size != second.size:
+            raise InputError(OTHER_CLASSES)
         second = replace(second, start=second.start + self._size)
         pairs = permutations(range(len(first.classes)), 2)
         return tuple(_other_class(first, second, a, b) for a, b in pairs), "the class"
@@ -260,7 +262,7 @@ def _in_order_with(terms: Sum, network: Network) -> Sum | None:
 
 
 def _other_class(first: Head, second: Head, a: int, b: int) -> tuple[Row, ...]:
-    """The first run gives class a and the second b. Of classes that tie, ArgMax takes the first.
+    """The first run gives class a and the second b. Of classes that tie, ArgMax takes one end.
 
     The leading row follows from the others, and is the one that a bound on the difference refutes.
     """
@@ -268,11 +270,30 @@ def _other_class(first: Head, second: Head, a: int, b: int) -> tuple[Row, ...]:
     for head, winner in ((first, a), (second, b)):
         pairs = zip(wins(replace(head, final=Final.NONE), winner), wins(head, winner), strict=True)
         for rival, pair in enumerate(pairs):
-            on_scores, stated = (replace(row, strict=rival < winner) for row in pair)
+            on_scores, stated = (
+                replace(row, strict=(rival < winner) != head.ties_last) for row in pair
+            )
             rows.append(replace(on_scores, origin=Origin(stated)))
     (early, one), (late, other) = first.margin(b, a), second.margin(a, b)
-    apart = Row({}, early | late, ZERO, strict=True)
+    apart = Row({}, early | late, ZERO, (b < a) != first.ties_last or (a < b) != second.ties_last)
     return (replace(apart, origin=Origin(replace(apart, bound=-one - other))), *rows)
+
+
+def _differ(one: object, other: object) -> bool:
+    """Where both are known."""
+    return one is not None and other is not None and one != other
+
+
+def _check_outputs_match(first: Network, second: Network, titles: Sequence[str]) -> None:
+    """A tolerance compares outputs by position, so a name or a class must keep its place."""
+    for one, other in product(heads_of(first), heads_of(second)):
+        if one.name == other.name and one.outputs != other.outputs:
+            raise InputError(
+                f"{' and '.join(titles)} have the output {quote(one.name)} in different places. "
+                "Export both with the same outputs, in one order."
+            )
+        if one.start == other.start and _differ(one.labels, other.labels):
+            raise InputError(OTHER_CLASSES)
 
 
 def _check_alike(first: Network, second: Network, titles: Sequence[str]) -> None:
@@ -286,7 +307,7 @@ def _check_alike(first: Network, second: Network, titles: Sequence[str]) -> None
     for name, fact in facts.items():
         one, other = fact(first), fact(second)
         is_flat = name == "inputs' shape" and min(len(one), len(other)) <= 1
-        if one != other and None not in (one, other) and not is_flat:
+        if _differ(one, other) and not is_flat:
             raise InputError(
                 f"{' and '.join(titles)} differ in their {name}: {str(one)[:200]} and "
                 f"{str(other)[:200]}. --same-as compares models that take and give the same."

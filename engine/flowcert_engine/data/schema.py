@@ -60,6 +60,12 @@ class Schema:
     def width(self) -> int:
         return math.prod(self.shape)
 
+    def texts_of(self, input: int) -> "Schema | None":
+        """For an input that holds text, with its values as the classes."""
+        values = self.categories.get(input, ())
+        is_text = any(isinstance(value, str) for value in values)
+        return Schema((), classes=list(map(str, values))) if is_text else None
+
     def class_of(self, label: object) -> int:
         """The position of a label among the classes, or -1."""
         text = str(label).strip()

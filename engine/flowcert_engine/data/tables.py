@@ -126,13 +126,18 @@ def _from_grid(
         grid.require_numbers(list(range(count)) if finite else [])
         grid = Grid(grid.source, grid.values.reshape(1, -1), lines=grid.lines)  # One sample.
     inputs, label, columns = choose_columns(grid, schema, label_column, labelled)
-    for i, values in schema.categories.items():
-        if any(isinstance(value, str) for value in values):
-            codes = Schema((), classes=list(map(str, values)))
+    is_strict = finite or bool(grid.lines)
+    for i in schema.categories:
+        if (codes := schema.texts_of(i)) is None:
+            continue
+        if not is_strict:  # A guard refuses an unknown value as it does a NaN.
+            found = np.array([codes.class_of(cell) for cell in grid.cells(inputs[i])])
+            grid.values[:, inputs[i]] = np.where(found < 0, np.nan, found)
+        else:
             grid.values[:, inputs[i]] = positions_of(
                 grid.cells(inputs[i]), codes, grid.place, "value"
             )
-    grid.require_numbers(inputs if finite or grid.lines else [])
+    grid.require_numbers(inputs if is_strict else [])
     labels = None
     if labelled and label is not None:
         labels = positions_of(grid.cells(label), schema, grid.place)

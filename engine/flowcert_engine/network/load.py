@@ -142,9 +142,11 @@ class _Import:
             final = Final.ARGMAX if output.has_argmax else Final.NONE
             if isinstance(value, View) and is_sigmoid(self.builder.layers, value):
                 final = Final.SIGMOID
-            labels = output.labels if len(output.labels or ()) == size > 1 else None
+            classes = 2 if output.is_cut and size == 1 else size
+            labels = output.labels if len(output.labels or ()) == classes > 1 else None
             final = self.softmaxed.get(output.tensor, final)
-            yield Head(output.name, value.shape, start, final, labels)
+            other = output.other_label(value.shape)
+            yield Head(output.name, value.shape, start, final, labels, other, output.ties_last)
             start += size
 
     def _is_stored(self, name: str) -> bool:

@@ -44,7 +44,9 @@ class Final(Enum):
 class Head:
     """An output of the model, whose entries are Y_start onward. Those of an ArgMax are its scores.
 
-    `labels` are the model's own names for its classes, if it has any.
+    `labels` are the model's own names for its classes, if it has any. `other_label` is an output
+    by which the model decides otherwise than for the highest of these, as by a tuned threshold.
+    Of classes that tie the first wins, unless `ties_last`.
     """
 
     name: str
@@ -52,6 +54,8 @@ class Head:
     start: int
     final: Final = Final.NONE
     labels: tuple[Label, ...] | None = None
+    other_label: str | None = None
+    ties_last: bool = False
 
     @property
     def size(self) -> int:

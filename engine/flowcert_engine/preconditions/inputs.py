@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from flowcert_engine.data.labels import positions_of
 from flowcert_engine.data.schema import Schema
 from flowcert_engine.data.tables import Source, Table, read_table
 from flowcert_engine.typography import plain_signs, printable
@@ -39,7 +40,7 @@ def read_inputs(given: Source, schema: Schema) -> Table:
         typed = plain_signs(str(given)).translate(_BRACKETS).strip()
         listed = _NUMBERS.fullmatch(typed) or ("," in typed and not _is_file_name(path))
         if isinstance(given, str) and listed:
-            return _typed_input(typed, schema.width)
+            return _typed_input(typed, schema)
         return read_table(path, schema, labelled=False)
     return read_table(given, schema, labelled=False, finite=False)
 
@@ -70,12 +71,14 @@ def _is_file_name(path: Path) -> bool:
     return os.path.isfile(path) or bool(_FILE_ENDING.search(path.name))  # noqa: PTH113
 
 
-def _typed_input(text: str, size: int) -> Table:
+def _typed_input(text: str, schema: Schema) -> Table:
     """Between semicolons, a comma is a decimal comma."""
     listed = text.replace(",", ".").replace(";", ",") if ";" in text else text
     values: list[float] = []
     written: list[Fraction] = []
-    for word in re.split(r"\s*,\s*|\s+", listed.rstrip(", ")):
+    for i, word in enumerate(re.split(r"\s*,\s*|\s+", listed.rstrip(", "))):
+        if (codes := schema.texts_of(i)) is not None:
+            word = str(positions_of([word], codes, lambda _: "The input", "value")[0])
         try:
             value = float(Fraction(word) if "/" in word else word)
             # An exponent past the range of floats could take any time to multiply out.
@@ -86,9 +89,9 @@ def _typed_input(text: str, size: int) -> Table:
                 "Write a list such as 1,-2.5,3e-2, or name a file."
             ) from None
         values.append(value)
-    if len(values) != size:
+    if len(values) != schema.width:
         raise InputError(
-            f"The input has {len(values)} values where {size} are needed. "
+            f"The input has {len(values)} values where {schema.width} are needed. "
             "Separate them with commas, and write decimals with a point."
         )
     return _Typed(np.array([values]), decimal=True, written=tuple(written))

@@ -52,31 +52,47 @@ class Precondition:
 
     def contains(self, x: ArrayLike) -> bool:
         """Whether one input is a member, decided exactly. One with a NaN never is."""
-        x = self._by_name(x) if is_named(x) else x
-        return bool(self.locate(np.asarray(x, float).reshape(1, -1))[0] >= 0)
+        if is_named(x):
+            return bool(self.locate_positions(self._by_name(x).reshape(1, -1))[0] >= 0)
+        return bool(
+            self.locate(np.asarray(x, object if self.labels else float).reshape(1, -1))[0] >= 0
+        )
 
     def __contains__(self, x: ArrayLike) -> bool:
         return self.contains(x)
 
     def locate(self, inputs: ArrayLike) -> Indices:
-        """For each of inputs[B, ...], the first region that it is in, or -1."""
+        """For each of inputs[B, ...], the first region that it is in, or -1.
+
+        An input with `labels` is given as one of them, since "1" is a label and also a position.
+        """
+        if self.labels and not is_named(inputs):
+            columns = zip(self.names, self._rows(np.asarray(inputs, object)).T, strict=True)
+            return self.locate_positions(self._by_name(dict(columns)))
         points = self._by_name(inputs) if is_named(inputs) else np.asarray(inputs, float)
-        if points.ndim < 2 or np.prod(points.shape[1:]) != self.input_size:
-            raise InputError(
-                f"The inputs have shape {points.shape}. Give {self.input_size} values for each."
-            )
-        points = points.reshape(-1, self.input_size)
+        return self.locate_positions(points)
+
+    def locate_positions(self, points: Floats) -> Indices:
+        """As `locate`, with each label's position in its place."""
+        points = self._rows(points)
         return np.where(takes_values(points, self.categories), self._index.locate(points), -1)
 
     def locate_written(self, table: Table) -> Indices:
         """As `locate`, but a decimal must be a member both as written and as the nearest float."""
-        of_floats = self.locate(table.inputs)
+        of_floats = self.locate_positions(table.inputs)
         found = of_floats.copy()
         for first in np.unique(of_floats[of_floats >= 0]).tolist() if table.decimal else ():
             chosen = np.flatnonzero(of_floats == first)
             for k in chosen[self.regions[first].on_edge(table.inputs[chosen])].tolist():
                 found[k] = self._first_with(np.array(table.exact_row(k)), first)
         return found
+
+    def _rows(self, points: np.ndarray) -> np.ndarray:
+        if points.ndim < 2 or np.prod(points.shape[1:]) != self.input_size:
+            raise InputError(
+                f"The inputs have shape {points.shape}. Give {self.input_size} values for each."
+            )
+        return points.reshape(-1, self.input_size)
 
     def _by_name(self, frame: object) -> Floats:
         return read_table(frame, self.schema, labelled=False, finite=False).inputs

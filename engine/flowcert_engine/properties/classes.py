@@ -20,7 +20,20 @@ def heads_of(network: Network) -> tuple[Head, ...]:
 
 def class_heads(network: Network) -> list[Head]:
     """Those that look like a classifier's. A single plain number does not."""
-    return [h for h in heads_of(network) if h.size > 1 or h.labels or h.final is not Final.NONE]
+    plain = (head for head in heads_of(network) if head.other_label is None)
+    return [h for h in plain if h.size > 1 or h.labels or h.final is not Final.NONE]
+
+
+def other_label(network: Network) -> str | None:
+    """Why the model's class cannot be spoken of, if it has one that is not its highest output."""
+    head = next((each for each in heads_of(network) if each.other_label), None)
+    if head is None or class_heads(network):
+        return None
+    return (
+        f"Nothing shows that the model's {head.other_label!r} is the highest of {head.name!r}, "
+        f'so its class is not known. Ask about the outputs, as in --post "Y_{head.start} > 0.3" or '
+        "with --tolerance, or name the output with --head to take the highest as the class."
+    )
 
 
 def class_head(network: Network, name: str | None = None) -> Head:
@@ -30,6 +43,8 @@ def class_head(network: Network, name: str | None = None) -> Head:
         if name not in heads:
             raise InputError(unknown_name(name, "output", list(heads)))
         return heads[name]
+    if reason := other_label(network):
+        raise InputError(reason)
     possible = class_heads(network) or list(heads.values())
     if len(possible) > 1:
         raise InputError(
@@ -59,7 +74,8 @@ def vocabulary_of(
     inputs = names or network.input_names or [f"X_{i}" for i in range(network.input_size)]
     outputs = [h.name if h.size == 1 else "" for h in network.heads for _ in h.outputs]
     outputs = ["" if name in inputs else name for name in outputs] or [""] * network.output_size
-    words = Vocabulary(tuple(inputs), tuple(outputs))
+    texts = {i: tuple(map(str, x)) for i, x in network.categories.items() if isinstance(x[0], str)}
+    words = Vocabulary(tuple(inputs), tuple(outputs), texts=texts, no_class=other_label(network))
     if head is None and len(class_heads(network)) != 1:
         return words
     chosen = class_head(network, head)

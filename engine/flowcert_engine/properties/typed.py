@@ -1,6 +1,8 @@
 """Reading a condition as users type it, such as `18 <= bmi <= 40` or `P(benign) > 0.9`."""
 
 import re
+from collections.abc import Collection, Iterable, Sequence
+from fractions import Fraction
 from functools import reduce
 from itertools import pairwise, product
 from pathlib import Path
@@ -25,6 +27,7 @@ from flowcert_language.spelling import quote
 
 MOST_CLAUSES = 10_000
 EXAMPLE = 'Write linear comparisons, such as "5 < Y_0 < 7" or "X_0 >= 2*X_1 + 0.5".'
+NO_CLASSES = "The model has no classes. Compare its outputs, as in Y_0 < 5."
 
 _INDEXED = re.compile(r"[XY]_\d+")
 # Where a misspelt name is taken to start and end.
@@ -65,7 +68,11 @@ class _Reader(Transformer[Token, Phrase]):
 
     def parser(self) -> Lark:
         reserved = r"[-+]?[\d.]+(e[-+]?\d+)?|and|or|in" + "|class" * bool(self._words.classes)
+        texts = self._words.texts
+        named = pattern_of((self._words.inputs[i] for i in texts), reserved)
         patterns = {
+            "TEXT": rf"{named}(?= ?(?:[!=]?=|(?i:in) ?\{{))",
+            "VALUE": pattern_of(value for values in texts.values() for value in values),
             "NAME": pattern_of(filter(None, self._names), reserved),
             "LABEL": pattern_of(self._words.classes),
         }
@@ -102,14 +109,10 @@ class _Reader(Transformer[Token, Phrase]):
         return (above,), (at_most(_sum(value), _sum(high), closing == ")"),)
 
     def one_of(self, value: Phrase, *items: Phrase | Token) -> Clauses:
-        """It lies between the least and the greatest, and in no gap between two."""
         numbers = [linear.constant(_sum(each)) for each in items[::2]]
         if None in numbers:
             raise Malformed(None, "A set may hold numbers only, as in {1, 2}.")
-        ends: list[Linear] = [{None: n} for n in sorted({n for n in numbers if n is not None})]
-        x = _sum(value)
-        gaps = ((at_most(x, a, False), at_most(b, x, False)) for a, b in pairwise(ends))
-        return (at_most(ends[0], x, False),), (at_most(x, ends[-1], False),), *gaps
+        return _one_of(_sum(value), (n for n in numbers if n is not None))
 
     def class_is(self, relation: Token, label: Token) -> Clauses:
         """A tie for first place meets neither `=` nor `!=`, since runtimes break ties freely."""
@@ -126,6 +129,22 @@ class _Reader(Transformer[Token, Phrase]):
         chosen = sorted({position_of(label, words.classes) for label in items[::2]})
         others = (words.score(k) for k in range(len(words.classes)) if k not in chosen)
         return tuple(tuple(at_most(o, words.score(k), True) for k in chosen) for o in others)
+
+    def text_is(self, name: Token, relation: Token, value: Token) -> Clauses:
+        return self._holding(name, [value], relation == "!=")
+
+    def text_in(self, name: Token, *items: Token) -> Clauses:
+        return self._holding(name, items[::2], False)
+
+    def _holding(self, name: Token, typed: Sequence[Token], negated: bool) -> Clauses:
+        """An input of text holds its value's position."""
+        values = self._words.texts[i := position_of(name, self._words.inputs)]
+        for each in typed:
+            if not re.fullmatch(pattern_of(values), each):
+                raise Malformed(None, unknown_name(each.strip(QUOTES), "value", values))
+        x: Linear = {(False, i): ONE}
+        places = [Fraction(position_of(each, values)) for each in typed]
+        return _compared(x, "!=", {None: places[0]}) if negated else _one_of(x, places)
 
     def add(self, left: Phrase, sign: str, right: Phrase) -> Linear:
         linear.add_to(total := _sum(left), _sum(right), sign == "-")
@@ -156,6 +175,12 @@ class _Reader(Transformer[Token, Phrase]):
                 f"{quote(word)} could be a position or the name {quote(self._names[place])}. "
                 f"Write that name as it is spelt, or {word[0]}[{word[2:]}].",
             )
+        if values := self._words.texts.get(place):
+            raise Malformed(
+                None,
+                f"{quote(word)} holds text, which has no order. Write it as in "
+                f"{quote(f'{word} = {values[0]}')}, or with != or in {{...}}.",
+            )
         return {(False, place) if place < inputs else (True, place - inputs): ONE}
 
     def indexed(self, word: Token) -> Linear:
@@ -184,11 +209,17 @@ class _Reader(Transformer[Token, Phrase]):
         cuts = [0, *(end for cut in _BETWEEN_NAMES.finditer(text) for end in cut.span()), len(text)]
         phrase = text[max(c for c in cuts if c <= at) : min(c for c in cuts if c > at)]
         phrase = phrase.rstrip(" )" if phrase.count(")") > phrase.count("(") else " ")
-        if "LABEL" in (getattr(error, "expected", None) or getattr(error, "allowed", ())):
+        expected: Collection[str] = getattr(error, "expected", None) or getattr(
+            error, "allowed", ()
+        )
+        if "VALUE" in expected:
+            values = dict.fromkeys(x for each in self._words.texts.values() for x in each)
+            return unknown_name(phrase.strip(f" {QUOTES}"), "value", list(values))
+        if "LABEL" in expected:
             if self._words.classes:
                 return unknown_name(phrase.strip(f" {QUOTES}"), "class", self._words.classes)
             if self._words.outputs:
-                return "The model has no classes. Compare its outputs, as in Y_0 < 5."
+                return self._words.no_class or NO_CLASSES
             return "A class is an output. Speak of inputs only here."
         if not text[at].isalpha():
             return f"{quote(text[at:])} cannot stand there. {EXAMPLE}"
@@ -203,6 +234,13 @@ def _compared(left: Linear, relation: str, right: Linear) -> Clauses:
     below = () if relation[0] == ">" else ((at_most(left, right, relation == "<"),),)
     above = () if relation[0] == "<" else ((at_most(right, left, relation == ">"),),)
     return below + above
+
+
+def _one_of(x: Linear, numbers: Iterable[Fraction]) -> Clauses:
+    """It lies between the least and the greatest, and in no gap between two."""
+    ends: list[Linear] = [{None: n} for n in sorted(set(numbers))]
+    gaps = ((at_most(x, a, False), at_most(b, x, False)) for a, b in pairwise(ends))
+    return (at_most(ends[0], x, False),), (at_most(x, ends[-1], False),), *gaps
 
 
 def _sum(phrase: object) -> Linear:

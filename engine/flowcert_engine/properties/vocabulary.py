@@ -1,8 +1,8 @@
 """The names that a typed condition may use, and what each stands for."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from flowcert_engine.properties.linear import ONE, Linear
@@ -29,7 +29,8 @@ class Vocabulary:
 
     `classes` label the outputs from `first_class` on. Two classes may share a single output, which
     then speaks for the second. `probabilities` tells that the classes' outputs are not raw scores.
-    With no `outputs`, a condition can speak of inputs alone.
+    With no `outputs`, a condition can speak of inputs alone. An input with `texts` holds a position
+    in them. `no_class` says why a classifier has no `classes`.
     """
 
     inputs: tuple[str, ...]
@@ -37,6 +38,8 @@ class Vocabulary:
     classes: tuple[str, ...] = ()
     probabilities: bool = False
     first_class: int = 0
+    texts: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
+    no_class: str | None = None
 
     def score(self, label: int) -> Linear:
         """What is largest for the class that wins, and is its probability if there are any."""

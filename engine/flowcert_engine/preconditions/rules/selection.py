@@ -57,7 +57,7 @@ def cover_rows(
     precondition = problem.precondition(_by_rows_added(found, wanted))
     own = _admission(problem, precondition, data)
     other = None if holdout is None else _admission(problem, precondition, holdout)
-    first = wanted[precondition.locate(wanted) == 0] if found else data.inputs
+    first = wanted[precondition.locate_positions(wanted) == 0] if found else data.inputs
     seconds = time.monotonic() - started
     return Rules(problem, precondition, own, other, first.mean(axis=0), most, stopped, seconds)
 
