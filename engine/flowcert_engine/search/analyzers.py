@@ -47,7 +47,8 @@ class Folded:
         if not self._has_choices:
             return analyzer
         try:
-            network = rewrite(analyzer.network, self._first_flow.keys() - CHOICES)
+            rules = self._first_flow.keys() - CHOICES
+            network = rewrite(analyzer.network, rules, analyzer.certifier.declared)
         except InputError:  # It outgrew the limits on a network's size.
             return analyzer
         other = Analyzer(analyzer.certifier, network)

@@ -13,6 +13,7 @@ import pytest
 
 from flowcert_engine.certifier import certifier_from_text, load_certifier
 from flowcert_engine.network.evaluate import evaluate, layer_values
+from flowcert_engine.network.functions.declared import prelude
 from flowcert_engine.network.graph import Elementwise, Input, Network, Pool, Term
 from flowcert_engine.network.maps import Dense
 from flowcert_engine.properties.property import Box, Row
@@ -21,6 +22,7 @@ from flowcert_engine.runtime.executors import fast
 from flowcert_engine.runtime.plans import Executors
 from flowcert_engine.runtime.rules.frames import Unbounded
 from flowcert_engine.search import search
+from flowcert_engine.search.analyzers import Folded
 from flowcert_engine.search.neurons.narrowing import narrow, narrowable, wanted, with_bounds
 from flowcert_engine.search.neurons.objectives import NO_CONDITIONS
 from flowcert_engine.search.optimising import optimised_pass
@@ -208,6 +210,22 @@ def test_a_line_that_reads_its_own_neuron_is_not_planned_with():
     network, ends = Network((Input("x", 1), Elementwise("y", "Relu", (0,), 1)), (1,)), np.ones(1)
     with pytest.raises(Unbounded):
         Executors(Analyzer(certifier, network)).planner.plan({0: (-ends, ends)})
+
+
+def test_a_maximum_is_rewritten_without_giving_a_curve_to_a_rule_for_another():
+    text = """
+    import deeppoly;
+    operator Softplus(x) = x * x;
+    transformer t extends deeppoly { Softplus -> let top = prev[l] * prev[l] + prev[u] * prev[u] in
+        (0, top, 0, top); }
+    flow(forward, n[layer], false, t);
+    """
+    curve = Elementwise("curve", "Elementwise", (0,), 2, formula=prelude()["Softplus"])
+    layers = [Input("x", 2), curve, Pool("pool", "Maxpool", 1, np.array([[0, 1]]))]
+    add_affine(layers, Dense(np.ones((1, 1))), np.zeros(1))
+    network = Network(tuple(layers), (2,))
+    planned = Folded(network, Analyzer(certifier_from_text(text, "own"), network)).planned
+    assert {rule.operator.name for rule in planned.rules} == {"Affine", "Elementwise", "Relu"}
 
 
 def squared_network():
