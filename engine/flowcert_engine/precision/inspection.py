@@ -7,17 +7,18 @@ import numpy as np
 
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.graph import Network
+from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.plan.plan import Range
 from flowcert_engine.precision.margin import Nearest, losses, nearest_case
 from flowcert_engine.precision.neuron import Viewer, place_of
 from flowcert_engine.precision.results import Losses, NeuronView
-from flowcert_engine.precision.snapshot import Snapshot
+from flowcert_engine.precision.snapshot import Snapshot, ranges_of_pass
+from flowcert_engine.properties.balls import float_ball
 from flowcert_engine.properties.boxes import outer_bounds
 from flowcert_engine.properties.property import Property
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.rules.frames import Unbounded
 from flowcert_engine.search.goal import is_empty
-from flowcert_engine.search.optimising import optimised_pass
 from flowcert_language.errors import InputError
 
 
@@ -50,18 +51,19 @@ class Inspection:
         return nearest_case(*self._problem)
 
     @cached_property
-    def _box(self) -> Range:
+    def _region(self) -> tuple[Range, FloatBall | None]:
         if self._nearest:
-            return self._nearest.box
-        lower, upper = outer_bounds(
-            next(x.box for x in self._problem[2].regions if not is_empty(x))
-        )
-        return lower, upper
+            return self._nearest.box, self._nearest.ball
+        _, network, property = self._problem
+        box = next(x.box for x in property.regions if not is_empty(x))
+        lower, upper = outer_bounds(box)
+        return (lower, upper), float_ball(box.ball, network.input_size) if box.ball else None
 
     @cached_property
     def _plain(self) -> Snapshot:
+        box, ball = self._region
         try:
-            return Snapshot(self._analyzer, self._box)
+            return Snapshot(self._analyzer, box, ball=ball)
         except Unbounded as lost:
             raise InputError(f"There are no fields to show, since {lost.reason}.") from None
 
@@ -69,7 +71,6 @@ class Inspection:
     def _optimised(self) -> Snapshot | None:
         if not self._steps:
             return None
-        lower, upper = self._plain.ranges[0]
-        found = optimised_pass(self._analyzer, lower[None], upper[None], self._steps)
-        ranges = {k: (each.lower[0], each.upper[0]) for k, each in enumerate(found.layers)}
-        return Snapshot(self._analyzer, self._box, ranges)
+        box, ball = self._plain.ranges[0], self._plain.ball
+        ranges = ranges_of_pass(self._analyzer, box, self._steps, ball)
+        return Snapshot(self._analyzer, box, ranges, ball)

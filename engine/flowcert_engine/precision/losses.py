@@ -23,7 +23,7 @@ from flowcert_engine.network.evaluate import layer_values
 from flowcert_engine.network.graph import Affine
 from flowcert_engine.network.local import operands_of
 from flowcert_engine.precision import slack
-from flowcert_engine.precision.reach import batch_rows, inner_ranges, selecting, up_to
+from flowcert_engine.precision.reach import batch_rows, inner_ranges, inside, selecting, up_to
 from flowcert_engine.precision.snapshot import Snapshot
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.rules.frames import Unbounded
@@ -43,8 +43,9 @@ class Ledger:
         self._state, (lower, upper) = state, state.ranges[0]
         shares = np.random.default_rng(0).integers(0, 2, (POINTS, len(lower))).astype(float)
         shares[0] = 0.5
-        self._seen = layer_values(state.network, lower * (1 - shares) + upper * shares)
-        self.inner = inner_ranges(state.network, state.ranges, self._seen)
+        points = inside(lower * (1 - shares) + upper * shares, (lower, upper), state.ball)
+        self._seen = layer_values(state.network, points)
+        self.inner = inner_ranges(state.network, state.ranges, self._seen, state.ball)
         self._ideal = state
         with suppress(Unbounded):
             self._ideal = Snapshot(analyzer, (lower, upper), dict(enumerate(self.inner)))

@@ -8,6 +8,7 @@ from flowcert_engine.arrays import Floats
 from flowcert_engine.certifier import Certifier
 from flowcert_engine.network.fold import with_outputs
 from flowcert_engine.network.graph import Input, Network
+from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.plan.plan import Range
 from flowcert_engine.precision.losses import ROUNDING, Ledger
 from flowcert_engine.precision.reach import reached
@@ -18,6 +19,7 @@ from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.rules.frames import Unbounded
 from flowcert_engine.search.bounding import batch_size
 from flowcert_engine.search.goal import Goal, as_rows, goals_of
+from flowcert_engine.search.optimising import optimised_pass
 from flowcert_engine.search.wording import describe_case
 from flowcert_language.program import Direction
 
@@ -35,6 +37,7 @@ class Nearest:
     output: int
     limit: float
     condition: str
+    ball: FloatBall | None
 
 
 def nearest_case(certifier: Certifier, network: Network, property: Property) -> Nearest | None:
@@ -49,7 +52,10 @@ def _nearest(certifier: Certifier, network: Network, goal: Goal) -> Nearest | No
     analyzer = Analyzer(certifier, with_outputs(network, as_rows(goal.sides)))
     regions, size = np.arange(len(goal.regions)), batch_size(analyzer.network)
     batches = np.split(regions, range(size, len(regions), size))
-    lower = np.concatenate([analyzer.run(goal.lower[x], goal.upper[x]).lower for x in batches])
+    passes = (
+        optimised_pass(analyzer, goal.lower[x], goal.upper[x], 0, ball=goal.ball) for x in batches
+    )
+    lower = np.concatenate([each.lower for each in passes])
     # A row on the inputs alone loses nothing, so a case goes by its best row on the outputs.
     excess = np.full((len(regions), len(goal.columns)), np.nan)
     excess[:, rows] = goal.excess(regions, lower)[:, rows]
@@ -65,6 +71,7 @@ def _nearest(certifier: Certifier, network: Network, goal: Goal) -> Nearest | No
         int(goal.columns[row]),
         float(goal.limits[region, row]),
         describe_case(goal.regions[region].cases[case]),
+        goal.ball,
     )
 
 
@@ -73,13 +80,13 @@ def losses(nearest: Nearest, layers: int) -> Losses | None:
     analyzer, output = nearest.analyzer, nearest.output
     with np.errstate(all="ignore"):
         try:
-            state = Snapshot(analyzer, nearest.box)
+            state = Snapshot(analyzer, nearest.box, ball=nearest.ball)
         except Unbounded:
             return None
         if not all(np.isfinite(each).all() for each in state.ranges):
             return None
         ledger = Ledger(analyzer, state)
-        found, _ = reached(analyzer.network, nearest.box, np.array([output]))
+        found, _ = reached(analyzer.network, nearest.box, np.array([output]), nearest.ball)
         least = float(min(found[0], ledger.inner[-1][0][output]))
         lower, upper = (float(end[output]) for end in state.ranges[-1])
         is_exact = least - lower <= ROUNDING * max(-lower, upper)

@@ -63,7 +63,8 @@ class Viewer:
             after = self._state(optimised)
             if nearest and (lines := self._optimised_lines(optimised, nearest, steps)):
                 after = replace(after, lines=lines)
-        least, most = reached(up_to(plain.network, number), plain.ranges[0], np.array([index]))
+        before = up_to(plain.network, number)
+        least, most = reached(before, plain.ranges[0], np.array([index]), plain.ball)
         return NeuronView(
             number,
             index,

@@ -8,6 +8,7 @@ import numpy as np
 from flowcert_engine.arrays import Floats, Indices
 from flowcert_engine.network.evaluate import layer_value, layer_values
 from flowcert_engine.network.graph import Elementwise, Layer, Network
+from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.plan.plan import Range
 from flowcert_engine.search.chords import chords_over
 
@@ -32,7 +33,11 @@ def selecting(size: int, neurons: Indices, signs: Floats) -> Floats:
     return weights
 
 
-def reached(network: Network, box: Range, neurons: Indices) -> Range:
+def inside(points: Floats, box: Range, ball: FloatBall | None) -> Floats:
+    return ball.project(points, *box) if ball else points
+
+
+def reached(network: Network, box: Range, neurons: Indices, ball: FloatBall | None = None) -> Range:
     """The least and greatest values found for some outputs, by Frank and Wolfe's method.
 
     Each step goes towards the corner that the gradient points to. The gradient is smoothed at
@@ -40,13 +45,14 @@ def reached(network: Network, box: Range, neurons: Indices) -> Range:
     """
     signs = np.repeat([1.0, -1.0], len(neurons))
     weights = selecting(network.output_size, np.tile(neurons, 2), signs)
-    x = np.tile(box[0] / 2 + box[1] / 2, (len(weights), 1))
+    x = np.tile(inside(box[0] / 2 + box[1] / 2, box, ball), (len(weights), 1))
     values, least = layer_values(network, x), np.full(len(weights), np.inf)
     for step in range(STEPS):
         radii = [(0.3 / 4**step + 1e-7) * np.abs(each).mean() + 1e-12 for each in values]
         around = [(value - r, value + r) for value, r in zip(values, radii, strict=True)]
         gradient = chords_over(network, around.__getitem__).backward(weights)[0]
-        x = x + (np.where(gradient > 0, *box) - x) * min(1, 3 / (step + 1))
+        corner = ball.tangent(gradient, *box)[1] if ball else np.where(gradient > 0, *box)
+        x = x + (corner - x) * min(1, 3 / (step + 1))
         values = layer_values(network, x)
         least = np.fmin(least, (values[-1] * weights).sum(axis=1))
     return least[: len(neurons)], -least[len(neurons) :]
@@ -66,7 +72,9 @@ def image(layer: Layer, ranges: list[Range]) -> Range:
     return found.min(axis=0), found.max(axis=0)
 
 
-def inner_ranges(network: Network, outer: list[Range], seen: list[Floats]) -> list[Range]:
+def inner_ranges(
+    network: Network, outer: list[Range], seen: list[Floats], ball: FloatBall | None = None
+) -> list[Range]:
     """Within the `outer` bounds, and around the values `seen` [points, size], the centre's first.
 
     In a large layer only a sample is searched. The others are taken to get as far from their
@@ -80,7 +88,7 @@ def inner_ranges(network: Network, outer: list[Range], seen: list[Floats]) -> li
             before, centre = up_to(network, number), seen[number][0]
             open_neurons = np.flatnonzero(outer[number][0] < outer[number][1])
             picked = rng.permutation(open_neurons)[: batch_rows(before) // 2]
-            found = reached(before, outer[0], picked) if len(picked) else (centre[:0],) * 2
+            found = reached(before, outer[0], picked, ball) if len(picked) else (centre[:0],) * 2
             pairs = zip(outer[number], found, strict=True)
             lower, upper = (_extrapolated(centre, bound, picked, ends) for bound, ends in pairs)
         lower = np.fmax(np.fmin(lower, seen[number].min(axis=0)), outer[number][0])

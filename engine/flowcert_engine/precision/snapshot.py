@@ -9,11 +9,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from flowcert_engine.arrays import Floats, Indices
+from flowcert_engine.numerics.balls import FloatBall
 from flowcert_engine.plan.plan import Range, Ranges
 from flowcert_engine.runtime.analyzer import Analyzer
 from flowcert_engine.runtime.bounds import Known
 from flowcert_engine.runtime.values.forms import Form
 from flowcert_engine.runtime.values.kinds import as_form
+from flowcert_engine.search.optimising import optimised_pass
 from flowcert_language.program import FieldOf
 
 # A matrix with more than this share of its entries is multiplied as a dense one.
@@ -58,14 +60,28 @@ class Expressions:
         return total
 
 
+def ranges_of_pass(analyzer: Analyzer, box: Range, steps: int, ball: FloatBall | None) -> Ranges:
+    found = optimised_pass(analyzer, box[0][None], box[1][None], steps, ball=ball)
+    return {k: (each.lower[0], each.upper[0]) for k, each in enumerate(found.layers)}
+
+
 class Snapshot:
     """`known` ranges replace the fields that may hold any bound, and are not checked.
 
     Raises Unbounded where the certifier gives the box no bounds.
     """
 
-    def __init__(self, analyzer: Analyzer, box: Range, known: Ranges | None = None) -> None:
+    def __init__(
+        self,
+        analyzer: Analyzer,
+        box: Range,
+        known: Ranges | None = None,
+        ball: FloatBall | None = None,
+    ) -> None:
         self.network, self.compiled = analyzer.network, analyzer.certifier.compiled
+        self.ball = ball
+        if ball and known is None:
+            known = ranges_of_pass(analyzer, box, 0, ball)
         given = {
             layer: Known(lower[None], upper[None], np.ones((1, len(lower)), bool))
             for layer, (lower, upper) in (known or {}).items()

@@ -60,9 +60,13 @@ def command(
         typer.Option(metavar="FILE", help="With --data: report the share admitted of other rows."),
     ] = None,
     certifier: Annotated[
-        str,
-        typer.Option("--certifier", metavar="CERTIFIER", help="What decides boxes for --cover."),
-    ] = DEFAULT_CERTIFIER,
+        str | None,
+        typer.Option(
+            "--certifier",
+            metavar="CERTIFIER",
+            help=f"What decides boxes for --cover, in place of {DEFAULT_CERTIFIER}.",
+        ),
+    ] = None,
     widen: Annotated[
         str | None,
         typer.Option(metavar="CERTIFIER", help="Keep only the neuron signs that its proof needs."),
@@ -98,6 +102,8 @@ def command(
         raise InputError("--widen has no rows to give in fractions. Leave out --exact.")
     if not cover and (data or rules or holdout):
         raise InputError("--data, --rules and --holdout fit rules to a table. Add --cover.")
+    if certifier is not None and (data or not cover):
+        raise InputError("--certifier decides boxes for --cover without --data. Leave it out.")
     options: dict[str, Any] = {"input": test_input, "post": post or (), "within": within}
     options |= {"epsilon": epsilon, "names": names, "steps": steps, "timeout": timeout}
     options |= {"domain": domain, "where": where or (), "label_column": label_column, "head": head}
@@ -111,6 +117,7 @@ def command(
         run(lambda bar: flowcert.widen(model, certifier=widen, progress=bar, **options), as_json)
     options |= {"exact": exact, "margin": margin}
     if cover:
-        options |= {"certifier": certifier, "data": data, "rules": rules, "holdout": holdout}
+        options |= {"data": data, "rules": rules, "holdout": holdout}
+        options |= {"certifier": certifier or DEFAULT_CERTIFIER}
         run(lambda bar: flowcert.cover(model, progress=bar, **options), as_json)
     run(lambda bar: flowcert.precondition(model, progress=bar, **options), as_json)

@@ -7,6 +7,7 @@ import pytest
 import flowcert as api
 from flowcert_engine.certifier import certifier_from_text, load_certifier
 from flowcert_engine.network.evaluate import evaluate, layer_values
+from flowcert_engine.network.load import load_network
 from flowcert_engine.precision.inspection import Inspection
 from flowcert_engine.precision.slack import by_lines
 from flowcert_engine.precision.snapshot import Snapshot
@@ -120,3 +121,17 @@ def test_dumped_lines_hold_at_an_input(tmp_path):
     for neuron, words in (("2", "LAYER:INDEX"), ("9:0", "no layer 9"), ("2:5", "no neuron 5")):
         with pytest.raises(api.InputError, match=words):
             api.bounds("deeppoly", model, stated, neuron=neuron)
+
+
+@pytest.mark.parametrize("name", ["interval", "deeppoly"])
+def test_a_ball_is_explained_and_not_its_box(tmp_path, name):
+    """5 x + 12 y ranges over [-13, 13] on the unit disc, and over [-17, 17] on its box."""
+    model = networks.write_dense(tmp_path / "m.onnx", ([[5, 12]], [0]), ([[1]], [0]))
+    declared = "".join(f"(declare-const {each} Real)" for each in ("X_0", "X_1", "Y_0"))
+    (path := tmp_path / "p.vnnlib").write_text(
+        f"{declared}(assert (<= (+ (* X_0 X_0) (* X_1 X_1)) 1))(assert (>= Y_0 15))"
+    )
+    found = Inspection(bundled(name), load_network(model), load_property(path), 0)
+    losses = found.losses()
+    assert (losses.bound, losses.reached) == pytest.approx((2, 2), abs=1e-3)
+    assert np.ravel(found.snapshot().ranges[1]) == pytest.approx([-13, 13])
