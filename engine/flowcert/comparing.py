@@ -79,6 +79,7 @@ def compare(
     property: File,
     *,
     set: Settings = (),
+    optimise: int = 0,
     plot: File | None = None,
     progress: Progress = silent,
 ) -> Comparison:
@@ -90,9 +91,8 @@ def compare(
         name = _name(certifier)
         progress(Step(name, len(entries) / len(certifiers)))
         with placing_faults(certifier):
-            entries.append(
-                measure(name, load_certifier(certifier, settings), as_model(model), loaded)
-            )
+            own = load_certifier(certifier, settings)
+            entries.append(measure(name, own, as_model(model), loaded, steps(optimise)))
     found = Comparison(tuple(entries))
     if not plot:
         return found

@@ -38,11 +38,13 @@ class CertifierPass:
         return sum(layer.unstable or 0 for layer in self.bounds.layers)
 
 
-def measure(name: str, certifier: Certifier, model: Model, property: Property) -> CertifierPass:
+def measure(
+    name: str, certifier: Certifier, model: Model, property: Property, steps: int = 0
+) -> CertifierPass:
     verifier = Verifier.for_model(certifier, model)
     # The verdict comes first, so that the timed pass is a warm one.
-    verdict = verifier.decide(property, attack=False, split=False).verdict
-    return CertifierPass(name, verdict, output_bounds(certifier, verifier.network, property))
+    verdict = verifier.decide(property, attack=False, split=False, optimise=steps).verdict
+    return CertifierPass(name, verdict, output_bounds(certifier, verifier.network, property, steps))
 
 
 def plot_comparison(entries: Sequence[CertifierPass], format: str) -> bytes:

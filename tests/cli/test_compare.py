@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from flowcert import InputError, compare_instances, load_results
+from flowcert import InputError, compare, compare_instances, load_results
 from tests.engine.networks import write_dense, write_property
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -51,3 +51,8 @@ def test_a_list_is_run_with_each_certifier_and_resumes(flowcert, tmp_path):
     assert [x.evidence["command"].split()[1] for x in stored[1:3]] == ["certify", "compare"]
     with pytest.raises(InputError, match="overwrite an input"):
         compare_instances(["interval"], tmp_path / "list.csv", csv=tmp_path / "far.vnnlib")
+
+
+def test_one_problem_can_be_optimised():
+    plain, optimised = (compare(["tuned"], *PROBLEM, optimise=n).entries[0] for n in (0, 5))
+    assert optimised.mean_width < plain.mean_width

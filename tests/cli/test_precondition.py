@@ -88,3 +88,8 @@ def test_ctrl_c_ends_a_cover_with_its_report_and_export(tmp_path):
         result = json.loads(running.communicate(timeout=60)[0])
     assert running.returncode == 0 and not result["finished"] and result["open"] > 0
     assert len(json.loads((tmp_path / "p.json").read_text())["regions"]) == result["region_count"]
+
+
+def test_a_certifier_that_would_not_run_is_refused(flowcert):
+    done = flowcert("precondition", "m.onnx", "--input", "1", "--certifier", "interval")
+    assert done.returncode == 2 and "--certifier decides boxes for --cover" in done.stderr

@@ -55,14 +55,21 @@ def command(
             ),
             as_json,
         )
-    if any(each is not None for each in (results, scheduler, timeout, csv, optimise)):
-        raise InputError("An option is for a list, and there is none. Add --instances FILE.")
+    of_list = {"results": results, "scheduler": scheduler, "timeout": timeout, "csv": csv}
+    for name in (name for name, value in of_list.items() if value is not None):
+        raise InputError(f"--{name} is for a list, and there is none. Add --instances FILE.")
     if len(given) < 3:
         raise InputError("Give CERTIFIER... MODEL PROPERTY, or CERTIFIER... --instances FILE.")
     *certifiers, model, property = given
     run(
         lambda bar: flowcert.compare(
-            certifiers, model, property, set=settings or (), plot=plot, progress=bar
+            certifiers,
+            model,
+            property,
+            set=settings or (),
+            optimise=optimise or 0,
+            plot=plot,
+            progress=bar,
         ),
         as_json,
     )
