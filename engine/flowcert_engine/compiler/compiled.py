@@ -9,6 +9,7 @@ from flowcert_engine.compiler.amplification import MagnitudeFloor, find_floor
 from flowcert_engine.compiler.ir import Builder, Cost, IRNode, Op, readers_of
 from flowcert_engine.compiler.lowering import Lowering, builder_for
 from flowcert_engine.compiler.mirrors import find_mirrors
+from flowcert_engine.compiler.specialising import is_layer_test, outcome, specialised
 from flowcert_language.program import Direction, Expr, FieldOf, Program, Rule
 from flowcert_language.soundness.role_types import (
     BoxStart,
@@ -52,6 +53,22 @@ class CompiledRule:
     @cached_property
     def has_lists(self) -> bool:
         return any(node.op in (Op.EACH, Op.REDUCE, Op.BEST, Op.SORT, Op.LP) for node in self.nodes)
+
+    def on_layer(self, metadata: Mapping[str, int]) -> "CompiledRule":
+        """The rule as it runs on a layer with this metadata."""
+        outcomes = tuple(outcome(test, metadata) for test in self._layer_tests)
+        if outcomes not in self._variants:
+            fields = specialised(self.fields, dict(zip(self._layer_tests, outcomes, strict=True)))
+            self._variants[outcomes] = CompiledRule(self.source, fields)
+        return self._variants[outcomes]
+
+    @cached_property
+    def _layer_tests(self) -> tuple[IRNode, ...]:
+        return tuple(filter(is_layer_test, self.nodes))
+
+    @cached_property
+    def _variants(self) -> dict[tuple[bool, ...], "CompiledRule"]:
+        return {(): self}
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,12 @@ from flowcert_engine.runtime.bounds import Bounds, Known, LayerBounds
 from flowcert_engine.runtime.passes import Pass, Task
 from flowcert_engine.runtime.rules.frames import Run, Unbounded
 from flowcert_engine.runtime.rules.operations import OPERATIONS
-from flowcert_engine.runtime.rules.steps import AffineStep, backward_steps, forward_steps
+from flowcert_engine.runtime.rules.steps import (
+    AffineStep,
+    backward_steps,
+    forward_steps,
+    layer_metadata,
+)
 from flowcert_engine.runtime.values.affine import AffineForms
 from flowcert_engine.runtime.values.space import Grids, Space
 from flowcert_language.errors import ProgramError
@@ -91,7 +96,8 @@ class Analyzer:
                 steps.sort(key=lambda step: -step.layer)
             for step in steps:
                 if step.operator in flow.rules:
-                    yield Task(step, flow.rules[step.operator], flow.stop)
+                    metadata = layer_metadata(self.network, step.layer)
+                    yield Task(step, flow.rules[step.operator].on_layer(metadata), flow.stop)
 
     def run(
         self,

@@ -66,6 +66,33 @@ def test_only_traversals_that_mirror_each_other_are_paired():
     assert not affine_rule(poly(sink="c * n[under]")).mirrors
 
 
+@pytest.mark.parametrize("last", [0, 1])
+def test_a_test_of_the_layer_hides_no_mirror_image(last):
+    rule = affine_rule("tuned").on_layer({"layer": 3, "last_layer": last, "curved": 0})
+    assert sum(node.op is Op.TRAVERSE for node in rule.nodes) == 2 + last
+    assert sum(node.args[0].op is Op.TRAVERSE for node in rule.mirrors) == 2
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "curr[layer] > 1 and curr[bias] > 0",
+        "curr[bias] > 0 or 3 == curr[layer]",
+        "!(curr[last_layer] == 1) and curr[layer] != 1",
+        "curr[curved] < curr[last_layer] or curr[layer] <= 5 / 2",
+    ],
+)
+def test_a_test_of_the_layer_is_decided_as_the_interpreter_does(test):
+    affine = f"(e(prev, curr).map(up) + ({test} ? 1 : 0), e(prev, curr).map(down))"
+    assert_equals_interpreter(interval(affine=affine), NETWORK, *boxes(0, 3))
+
+
+def test_deciding_a_test_of_the_layer_copies_no_choice():
+    choice = "free(0, curr[layer] > 1 ? 1 : 2, 0)"
+    rule = affine_rule(interval(affine=f"let k = {choice} in (curr[layer] > 1 ? k : 2 * k, -k)"))
+    assert rule.on_layer({"layer": 1}).parameters == rule.parameters
+
+
 @pytest.fixture
 def saved(tmp_path):
     (path := tmp_path / "mine.cf").write_text(text := interval(f"// {tmp_path}"))

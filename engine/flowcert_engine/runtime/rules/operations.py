@@ -13,6 +13,7 @@ from flowcert_engine.runtime.rules import conditions, extremes, lists
 from flowcert_engine.runtime.rules.frames import Frame, Operation, Unbounded
 from flowcert_engine.runtime.rules.iteration import iterate
 from flowcert_engine.runtime.rules.mapping import map_form
+from flowcert_engine.runtime.rules.steps import layer_metadata
 from flowcert_engine.runtime.rules.traversal import traverse, traverse_mirrored
 from flowcert_engine.runtime.values import forms, numbers
 from flowcert_engine.runtime.values.kinds import Value, Variables, as_form, merge, simplest
@@ -97,11 +98,13 @@ def _stored(frame: Frame, node: IRNode, layer: int, neurons: Variables) -> Value
 def _metadata(frame: Frame, node: IRNode) -> Value:
     if node.data not in ("layer", *FLAGS):
         return frame.step.read(node.data, frame)
-    layer = np.asarray(frame.variables(node.args[0]).source if node.args else frame.step.layer)
+    source = frame.variables(node.args[0]).source if node.args else frame.step.layer
     network = frame.space.network
-    flagged = network.curved if node.data == "curved" else [len(network.layers) - 1]
-    value = layer if node.data == "layer" else (layer[..., None] == flagged).any(axis=-1)
-    return Number(np.asarray(value * 1.0))
+    if isinstance(source, int):
+        return Number(np.asarray(layer_metadata(network, source)[node.data], float))
+    layers, places = np.unique(source, return_inverse=True)
+    values = [layer_metadata(network, layer)[node.data] for layer in layers.tolist()]
+    return Number(np.array(values, float)[places])
 
 
 def _negate(frame: Frame, node: IRNode) -> Value:

@@ -204,6 +204,12 @@ class EquationsStep(LayerStep):
         return Items(readers.starts, forms.divide(solved, Number(readers.values), at))
 
 
+def layer_metadata(network: Network, layer: int) -> dict[str, int]:
+    """What all the neurons of a layer share."""
+    last = layer == len(network.layers) - 1
+    return {"layer": layer, "last_layer": int(last), "curved": int(layer in network.curved)}
+
+
 def forward_steps(network: Network, outputs_only: bool) -> Iterator[LayerStep]:
     """With `outputs_only`, a step has a cone if that leaves out enough of its layer."""
     images = images_of(network)
