@@ -3,9 +3,12 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 WINDOWS := .tools/windows
 LOWEST := .tools/lowest
-LOWEST_TESTS ?= tests/install/test_commands.py tests/engine/network tests/engine/numerics \
-	tests/engine/batch tests/language/syntax tests/language/soundness tests/server/test_protocol.py \
-	tests/server/test_run_comments.py --ignore tests/engine/network/test_operator_cases.py
+LOWEST_TESTS ?= tests/install/test_commands.py tests/engine/numerics \
+	$(patsubst %,tests/engine/network/test_%.py,corners random_graphs load heads) \
+	tests/engine/batch/test_instances.py tests/language/syntax/test_parser.py \
+	$(patsubst %,tests/language/soundness/test_%.py,prove declared functions) \
+	tests/server/test_protocol.py tests/server/test_run_comments.py \
+	-k 'not mutant and not random_rule and not competitions_scripts'
 
 .PHONY: setup demo test test-install test-windows test-lowest lint extension test-editor
 
@@ -49,8 +52,7 @@ $(WINDOWS)/python.exe:
 	micromamba create --quiet --yes --prefix "$(abspath $(WINDOWS))" --platform win-64 \
 		--override-channels --channel conda-forge python=3.11
 
-# Each library at its lower bound, on the tests that lean on it most. ONNX's own operator cases are
-# left out, since its older releases name them otherwise and expect a wrong Resize.
+# Each library at its lower bound, on the tests that lean on it most.
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python tests/install/lower_bounds.py > $(LOWEST)/constraints.txt

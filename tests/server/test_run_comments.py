@@ -8,6 +8,7 @@ import flowcert
 from flowcert_server.runs.comments import faults, parse_comment, write_comment
 from flowcert_server.runs.options import OPERANDS, OTHER_JOBS, Kind
 
+SPECS = ("seven", "seven_hard", "seven_wide", "tiny")
 FILES = "nets/digits.onnx specs/seven.vnnlib"
 
 
@@ -69,7 +70,7 @@ def test_windows_paths_are_found(open_file, certifier):
         ("certify: ./|", ["data/", "nets/", "specs/"]),
         ("certify: nets/d|", ["digits.onnx", "tiny.onnx"]),
         ("certify: nets/tiny.onnx nets/|", []),
-        ("certify: a specs/|", ["seven.vnnlib", "seven_wide.vnnlib", "tiny.vnnlib"]),
+        ("certify: a specs/|", [f"{each}.vnnlib" for each in SPECS]),
         ("precondition: a input=data/|", ["digits.csv", "seven.csv"]),
         ("certify: a data=x norm=|", ["inf", "2", "1"]),
         ("compare: deeppoly nets/|", ["digits.onnx", "tiny.onnx"]),

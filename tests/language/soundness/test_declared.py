@@ -92,6 +92,10 @@ PROFILED = {
 }
 
 
+def real(fraction):
+    return mp.mpf(fraction.numerator) / fraction.denominator
+
+
 @pytest.mark.parametrize("name", PROFILED)
 @mp.workdps(40)
 def test_a_profile_agrees_with_numerical_derivatives(name):
@@ -102,14 +106,12 @@ def test_a_profile_agrees_with_numerical_derivatives(name):
         a, b = end - 48 if start is None else start, start + 48 if end is None else end
         assert name != "pole" or not a <= Fraction(1, 3) <= b
         for x, (low, high) in values.items():
-            assert low <= function(mp.mpf(x.numerator) / x.denominator) + mp.mpf(1e-25)
-            assert high >= function(mp.mpf(x.numerator) / x.denominator) - mp.mpf(1e-25)
-        for x in mp.linspace(*(mp.mpf(e.numerator) / e.denominator for e in (a, b)), 7):
+            assert real(low) - 1e-25 <= function(real(x)) <= real(high) + 1e-25
+        for x in mp.linspace(real(a), real(b), 7):
             _, slope, second = mp.diffs(function, x, 2)
             assert bend * second >= -1e-25
-            assert (least is None or least <= slope + 1e-15) and (
-                most is None or slope - 1e-15 <= most
-            )
+            assert least is None or real(least) <= slope + 1e-15
+            assert most is None or slope - 1e-15 <= real(most)
 
 
 @pytest.mark.parametrize(
