@@ -99,8 +99,11 @@ class IRNode:
 
     @cached_property
     def has_cheap_branches(self) -> bool:
-        """Of a conditional."""
-        return all(branch.cost is not Cost.HEAVY for branch in self.args[1:])
+        """Of a conditional. A field that is only passed on takes no work, whatever it holds."""
+        return all(
+            each.cost is not Cost.HEAVY or (each.op is Op.FIELD and each.args[0].op in _NAMES)
+            for each in self.args[1:]
+        )
 
 
 @dataclass(frozen=True)

@@ -190,6 +190,8 @@ def reach_past(a: Number, top: Floats) -> Floats:
 
 
 def minimum(a: Number, b: Number) -> Number:
+    if a.radius is None and b.radius is None:
+        return Number(np.minimum(a.value, b.value))
     return negate(maximum(negate(a), negate(b)))
 
 
@@ -205,7 +207,9 @@ def compare(symbol: str, a: Number, b: Number) -> Truth:
     if a.radius is None and b.radius is None:
         return decided(holds)
     radius = (a.error() + b.error()) * SAFETY
-    clear = (np.abs(a.value - b.value) > radius) | (radius == 0)
+    if everywhere(clear := np.abs(a.value - b.value) > radius):
+        return decided(holds)
+    clear = clear | (radius == 0)
     return decided(holds) if everywhere(clear) else Truth(holds & clear, holds | ~clear)
 
 
