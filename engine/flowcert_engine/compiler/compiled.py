@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from flowcert_engine.compiler.amplification import MagnitudeFloor, find_floor
 from flowcert_engine.compiler.ir import Builder, Cost, IRNode, Op, readers_of
 from flowcert_engine.compiler.lowering import Lowering, builder_for
-from flowcert_engine.compiler.mirrors import find_mirrors
+from flowcert_engine.compiler.mirrors import find_mirrors, find_opposites
 from flowcert_engine.compiler.specialising import is_layer_test, outcome, specialised
 from flowcert_language.program import Direction, Expr, FieldOf, Program, Rule
 from flowcert_language.soundness.role_types import (
@@ -42,6 +42,10 @@ class CompiledRule:
     def mirrors(self) -> Mapping[IRNode, IRNode]:
         pairs = find_mirrors(self.fields).items()
         return {a: b for a, b in pairs if self.shared.isdisjoint((*a.args, *b.args))}
+
+    @cached_property
+    def opposites(self) -> Mapping[IRNode, IRNode]:
+        return find_opposites(self.nodes)
 
     @cached_property
     def parameters(self) -> tuple[IRNode, ...]:

@@ -1,4 +1,4 @@
-"""Finds pairs of traversals that are mirror images, as a lower and an upper bound usually are.
+"""Finds traversals and maps that are mirror images, as a lower and an upper bound usually are.
 
 If h(n, c) = -g(n, -c), then traversing and mapping e with h gives minus what -e gives with g. So
 both can be rows of one back-substitution, which halves the number of array calls.
@@ -34,6 +34,16 @@ def find_mirrors(fields: Iterable[IRNode]) -> dict[IRNode, IRNode]:
         if node.op is Op.MAP and node.args[0].op is Op.TRAVERSE:
             alike[node.args[0].args[0], frozenset(reached)].append(node)
     return {a: b for nodes in alike.values() for a, b in permutations(nodes, 2) if _mirrors(a, b)}
+
+
+def find_opposites(nodes: Iterable[IRNode]) -> dict[IRNode, IRNode]:
+    """Pure maps, each with its mirror image on the same expression, as in interval arithmetic."""
+    alike = defaultdict(list)
+    for node in nodes:
+        if node.op is Op.MAP and not node.impure:
+            alike[node.args[0]].append(node)
+    pairs = (pair for maps in alike.values() for pair in permutations(maps, 2))
+    return {a: b for a, b in pairs if _swapped(a.data, b.data)}
 
 
 def _mirrors(a: IRNode, b: IRNode) -> bool:

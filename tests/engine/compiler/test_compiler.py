@@ -66,6 +66,21 @@ def test_only_traversals_that_mirror_each_other_are_paired():
     assert not affine_rule(poly(sink="c * n[under]")).mirrors
 
 
+@pytest.mark.parametrize("sides", [("a", "b"), ("over", "under"), ("a", "under")])
+@pytest.mark.parametrize("radius", [0, 0.25])
+def test_maps_that_mirror_each_other_give_what_each_gives_alone(sides, radius):
+    """Over two sources, of which one may have no spread, into numbers and into expressions."""
+    high, low = sides
+    functions = f"""
+    func f(Neuron n, Float c) = c > 0 ? c * n[{low}] : c * n[{high}];
+    func g(Neuron n, Float c) = c > 0 ? c * n[{high}] : c * n[{low}];
+    func mixed(PolyExp p) = p + p.map(sink) / 4 + 1 / 3;"""
+    over, under = "mixed(e(prev, curr)).map(g) + 1", "mixed(e(prev, curr)).map(f) - 1"
+    text = poly(functions, over=over, under=under)
+    assert len(affine_rule(text).opposites) == 2
+    assert_equals_interpreter(text, NETWORK, *boxes(0, 3, (radius,)), sound=False)
+
+
 @pytest.mark.parametrize("last", [0, 1])
 def test_a_test_of_the_layer_hides_no_mirror_image(last):
     rule = affine_rule("tuned").on_layer({"layer": 3, "last_layer": last, "curved": 0})

@@ -131,6 +131,7 @@ class Substitution:
             total.errors.append(self._rounding_error(size, self._error, box))
         if self._half is not None:
             spread = size.dot(self._half, box)
+            total.spreads.append(len(total.constants))
             total.constants.append(-spread if swapped else spread)
         for target, part in parts.items():
             if isinstance(part, Pair):

@@ -1,6 +1,7 @@
 """`map`: by table where the function allows it, and else with a row for each term."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -24,8 +25,22 @@ def chunks(count: int, size: int) -> Iterator[Indices]:
 
 
 def map_form(frame: Frame, form: Form, function: Lambda) -> Value:
+    return simplest(_mapped(frame, form, function).result()) if form.blocks else form.constant
+
+
+def map_both_ways(frame: Frame, form: Form, function: Lambda) -> tuple[Value, Value | None]:
+    """With the result of the function's mirror image, where only the spreads' signs differ."""
     if not form.blocks:
-        return form.constant
+        return form.constant, form.constant
+    total = _mapped(frame, form, function)
+    result = total.result()
+    if result.blocks or len(total.spreads) < len(form.blocks):
+        return simplest(result), None
+    terms = [-each if k in total.spreads else each for k, each in enumerate(total.constants)]
+    return result.constant, Number(reduce(np.add, terms), result.constant.radius)
+
+
+def _mapped(frame: Frame, form: Form, function: Lambda) -> Accumulator:
     radius = form.constant.spread(len(frame)).radius
     total = Accumulator(Form(Number(form.constant.value), {}), frame)
     amplification, split, run = np.ones(frame.space.boxes), function.split, frame.run
@@ -39,7 +54,7 @@ def map_form(frame: Frame, form: Form, function: Lambda) -> Value:
             total.add(map_terms(frame, source, block, radius, function))
     if radius is not None:
         total.errors.append(radius * amplification[frame.box])
-    return simplest(total.result())
+    return total
 
 
 def map_terms(

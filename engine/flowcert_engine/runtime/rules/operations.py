@@ -12,10 +12,11 @@ from flowcert_engine.runtime.blocks.kinds import Lookup
 from flowcert_engine.runtime.rules import conditions, extremes, lists
 from flowcert_engine.runtime.rules.frames import Frame, Operation, Unbounded
 from flowcert_engine.runtime.rules.iteration import iterate
-from flowcert_engine.runtime.rules.mapping import map_form
+from flowcert_engine.runtime.rules.mapping import map_both_ways, map_form
 from flowcert_engine.runtime.rules.steps import layer_metadata
 from flowcert_engine.runtime.rules.traversal import traverse, traverse_mirrored
 from flowcert_engine.runtime.values import forms, numbers
+from flowcert_engine.runtime.values.forms import Form
 from flowcert_engine.runtime.values.kinds import Value, Variables, as_form, merge, simplest
 from flowcert_engine.runtime.values.numbers import ZERO, Number
 from flowcert_language.builtins import FLAGS
@@ -138,7 +139,11 @@ def _multiply(frame: Frame, node: IRNode) -> Value:
     assert isinstance(b, Number)
     if isinstance(a, Number):
         return _checked(numbers.multiply(a, b), a, b, frame)
-    return forms.scale(as_form(a, frame.space), b, frame)
+    form = as_form(a, frame.space)
+    if isinstance(a, Variables) and b.radius is None and numbers.all_finite(b.value):
+        # Coefficients of one are scaled exactly.
+        return Form(ZERO, {s: e.explicit().scaled(b.value) for s, e in form.blocks.items()})
+    return forms.scale(form, b, frame)
 
 
 def _divide(frame: Frame, node: IRNode) -> Value:
@@ -187,12 +192,17 @@ def _slope(frame: Frame, node: IRNode) -> Value:
 
 
 def _map(frame: Frame, node: IRNode) -> Value:
-    if node in frame.mirrored:
-        return frame.mirrored.pop(node)
     target: IRNode = node.args[0]
     function: Lambda = node.data
     for captured in function.captured:
         frame.value(captured)
+    if node in frame.mirrored:
+        return frame.mirrored.pop(node)
+    if not frame.bound and (opposite := frame.run.rule.opposites.get(node)):
+        own, other = map_both_ways(frame, frame.form(target), function)
+        if other is not None:
+            frame.mirrored[opposite] = other
+        return own
     if target.op is not Op.TRAVERSE or target in frame.run.rule.shared:
         return map_form(frame, frame.form(target), function)
     mirror = frame.run.rule.mirrors.get(node)

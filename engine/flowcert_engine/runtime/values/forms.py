@@ -170,12 +170,14 @@ class Accumulator:
     """A sum of many forms, whose constants and errors are added up only when it is read.
 
     `owned` is a block that nothing else holds, so whoever takes it out may overwrite it.
+    `spreads` are the places of the constants |A| (P - N) / 2 that substitutions have added.
     """
 
     def __init__(self, start: Form, at: Rows) -> None:
         self.at = at
         self.blocks = dict(start.blocks)
         self.constants: list[Floats] = []
+        self.spreads: list[int] = []
         self.errors: list[Floats] = []
         self.owned: Block | None = None
         self.add_number(start.constant)
