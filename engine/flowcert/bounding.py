@@ -1,6 +1,6 @@
 """A model's output bounds from one pass, and a look inside that pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -41,9 +41,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class OutputBounds(Answer, results.OutputBounds):
-    """`losses` and `neuron` are there if they were asked for."""
+    """`losses` and `neuron` are there if they were asked for.
+
+    `probabilities` has the range after a final Softmax, by output.
+    """
 
     before_softmax: bool
+    probabilities: Mapping[int, tuple[float, float]]
     by_layer: bool = False
     losses: Losses | None = None
     neuron: NeuronView | None = None
@@ -54,7 +58,7 @@ class OutputBounds(Answer, results.OutputBounds):
         return [region_table(self.outline, self.statement)] if self.outline else []
 
     def report(self, detailed: bool = False, previous: "OutputBounds | None" = None) -> Report:
-        inside = Inside(self.by_layer, self.losses, self.neuron)
+        inside = Inside(self.by_layer, self.losses, self.neuron, self.probabilities)
         if detailed:
             return detailed_bounds(self, self.before_softmax, inside, previous)
         return bounds_report(self, self.before_softmax, inside)
@@ -85,6 +89,7 @@ def bounds(
     the lost margin to rules, layers and neurons. `neuron`, as "LAYER:INDEX", adds a view of that
     neuron, which `plot` draws. `dump` gets every layer's fields as arrays.
     """
+    from flowcert_engine.network.heads import probabilities
     from flowcert_engine.network.load import load_network
     from flowcert_engine.search.bounds import output_bounds
 
@@ -105,8 +110,10 @@ def bounds(
     format, loaded = picture_format(Path(plot)) if plot else "", load_certifier(certifier, set)
     network = load_network(as_model(model), lambda: loaded.declared)
     stated, statement = _stated(terms, network)
+    scores = output_bounds(loaded, network, stated, steps(optimise))
     found = OutputBounds.of(
-        output_bounds(loaded, network, stated, steps(optimise)),
+        scores,
+        probabilities=probabilities(network, scores.lower, scores.upper),
         before_softmax=network.softmax,
         by_layer=layers,
         outline=outline(stated),

@@ -273,6 +273,7 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
             if isinstance(certifier, CertifierText)
             else start_loading(os.fspath(certifier), prover, constants_of(question.settings))
         )
+        from flowcert_engine.network.heads import probabilities
         from flowcert_engine.network.load import load_network
         from flowcert_engine.network.replay import Runner
         from flowcert_engine.properties.vnnlib import load_query
@@ -331,7 +332,8 @@ def _search(question: _Question, start: float, deadline: float, progress: Progre
         progress(Step("Bounding the outputs", 1, so_far=result))
         with suppress(InputError):  # The property allows no input.
             outputs = output_bounds(verifier.certifier, network, property, question.optimise)
-            bounds = OutputBounds.of(outputs, before_softmax=network.softmax)
+            after = probabilities(network, outputs.lower, outputs.upper)
+            bounds = OutputBounds.of(outputs, before_softmax=network.softmax, probabilities=after)
             progress(Step("Charging the lost margin", 1, so_far=replace(result, bounds=bounds)))
             from flowcert_engine.precision.inspection import Inspection
 

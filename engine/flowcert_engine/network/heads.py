@@ -12,6 +12,7 @@ from flowcert_engine.network.signature import Final, Head
 from flowcert_engine.network.simplify import some_neurons
 from flowcert_engine.network.softmax import odds, softmax
 from flowcert_engine.network.views import View
+from flowcert_engine.numerics import intervals
 
 
 def is_sigmoid(layers: Sequence[Layer], view: View) -> bool:
@@ -56,6 +57,18 @@ def applied(builder: Builder, head: Head, z: View) -> View:
         return builder.elementwise("Sigmoid", z)
     live = np.ones((1, head.size), bool)
     return softmax(builder, z.reshape(1, -1), live, head.final is Final.LOG_SOFTMAX)
+
+
+@np.errstate(all="ignore")
+def probabilities(
+    network: Network, lower: Sequence[float], upper: Sequence[float]
+) -> dict[int, tuple[float, float]]:
+    """The range of each output of a final Softmax, from those of the scores."""
+    found: dict[int, tuple[float, float]] = {}
+    for head in (each for each in network.heads if each.is_softmax):
+        ends = intervals.softmax(intervals.Interval(*np.array([lower, upper])[:, head.outputs]))
+        found |= {j: (float(a), float(b)) for j, a, b in zip(head.outputs, *ends, strict=True)}
+    return found
 
 
 def sigmoid_neurons(network: Network) -> dict[int, tuple[tuple[int, int], int]]:

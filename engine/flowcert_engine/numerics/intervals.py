@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowcert_engine.arrays import Floats, Mask
-from flowcert_engine.numerics.rounding import UNDERFLOW, UNIT, constant
+from flowcert_engine.numerics.rounding import UNDERFLOW, UNIT, constant, gamma
 
 # The relative error allowed to a library's exp, log, tanh, erf, sin and cos, whose documented
 # error is a few last places.
@@ -183,3 +183,20 @@ def wave(function: Callable[[Floats], Floats], a: Interval, crest: float) -> Int
     error = np.minimum(a.magnitude, 1) * FUNCTION_ERROR
     lower, upper = _past_underflow(add(ends, Interval(-error, error)), -1, 1)
     return Interval(np.where(passes(crest + 0.5), -1.0, lower), np.where(passes(crest), 1.0, upper))
+
+
+def softmax(z: Interval) -> Interval:
+    """Of one row: p_i = 1 / (1 + exp(m - z_i) * the sum of exp(z_j - m) over the other j)."""
+    shift = point(np.nan_to_num(z.upper.max(), posinf=0))
+    centred = add(z, negate(shift))
+    terms, error = rising(np.exp, centred, 0, math.inf), constant(2 * gamma(len(z.lower) + 4))
+    others = _outward(_sums_of_others(terms.lower), _sums_of_others(terms.upper), error)
+    odds = multiply(others, rising(np.exp, negate(centred), 0, math.inf))
+    lower, upper = reciprocal(add(point(constant(1)), odds))
+    return Interval(np.fmax(lower, 0), np.fmin(upper, 1))
+
+
+def _sums_of_others(x: Floats) -> Floats:
+    """From both sides, since the total less an entry would cancel."""
+    before, after = (np.concatenate([[0], np.cumsum(each[:-1])]) for each in (x, x[::-1]))
+    return np.asarray(before + after[::-1])

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import NamedTuple
@@ -43,6 +43,7 @@ class Inside(NamedTuple):
     layers: bool
     losses: Losses | None
     neuron: NeuronView | None
+    probabilities: Mapping[int, tuple[float, float]]
 
 
 def bounds_report(bounds: OutputBounds, softmax: bool, inside: Inside) -> Report:
@@ -56,10 +57,10 @@ def bounds_report(bounds: OutputBounds, softmax: bool, inside: Inside) -> Report
     paragraphs = [
         f"{status} The pass took {1000 * bounds.seconds:.1f} ms.",
         _gain(bounds),
-        "These are the scores before the model's final Softmax." * softmax,
+        "The outputs' bounds are on the scores before the model's final Softmax." * softmax,
         bounds.reason,
     ]
-    sections: list[Section] = [outputs]
+    sections: list[Section] = [outputs, *_probabilities(inside)]
     if inside.layers:
         sections[:0] = _layers(bounds.layers, inside.losses), *loss_tables(inside.losses)
     if inside.neuron:
@@ -73,6 +74,12 @@ def bounds_report(bounds: OutputBounds, softmax: bool, inside: Inside) -> Report
         data=lambda: (
             own_fields(OutputBounds, bounds)
             | {"before_softmax": softmax}
+            | {
+                "probabilities": [
+                    {"output": j, "lower": lower, "upper": upper}
+                    for j, (lower, upper) in inside.probabilities.items()
+                ]
+            }
             | {k: x and asdict(x) for k, x in more.items()}
         ),
     )
@@ -90,8 +97,19 @@ def detailed_bounds(
     return replace(
         bounds_report(bounds, softmax, inside),
         paragraphs=tuple(filter(None, [_gain(bounds), bounds.reason])),
-        sections=(*sections, _outputs(bounds, previous, softmax), _widths(bounds, previous)),
+        sections=(
+            *sections,
+            _outputs(bounds, previous, softmax),
+            *_probabilities(inside),
+            _widths(bounds, previous),
+        ),
     )
+
+
+def _probabilities(inside: Inside) -> list[Table]:
+    rows = tuple((f"Y_{j}", *outward(*x, TABLE_DIGITS)) for j, x in inside.probabilities.items())
+    header = ("probability", "lower", "upper")
+    return [Table("After the Softmax", "", header, rows, "<12>12>16")] if rows else []
 
 
 def _gain(bounds: OutputBounds) -> str:

@@ -146,3 +146,16 @@ def test_a_binary_classifier_with_one_output_on_a_data_set(write, tmp_path):
 def test_the_report_names_the_runtime_that_stood_in(write):
     result = certify(write("sigmoid", ir_version=1000), "Y_0 < 0.5")
     assert f"confirmed by {REFERENCE}" in str(result)
+
+
+@pytest.mark.parametrize("scale", [1, 2000])
+def test_bounds_after_a_softmax_contain_the_models_outputs(scale):
+    nodes = [node("MatMul", "x w", "z"), node("Softmax", "z", "y")]
+    model = model_of(nodes, {"x": [1, 2]}, w=WEIGHTS * scale)
+    found = flowcert.bounds(model, where=BOX).to_json()["probabilities"]
+    lower, upper = np.array([[each["lower"], each["upper"]] for each in found]).T
+    outputs = Replay(model).run(GRID[::7])
+    assert ((lower - 1e-6 <= outputs) & (outputs <= upper + 1e-6)).all()
+    # The scores range over [0, 2], [0, 1] and [-1, 1].
+    widest = [1 / (1 + 2 * math.e), 1 / (1 + math.exp(-2) + math.exp(-3))] if scale == 1 else [0, 1]
+    assert [lower[0], upper[0]] == pytest.approx(widest)
