@@ -93,3 +93,10 @@ def test_ctrl_c_ends_a_cover_with_its_report_and_export(tmp_path):
 def test_a_certifier_that_would_not_run_is_refused(flowcert):
     done = flowcert("precondition", "m.onnx", "--input", "1", "--certifier", "interval")
     assert done.returncode == 2 and "--certifier decides boxes for --cover" in done.stderr
+
+
+def test_the_label_column_that_messages_advise_can_be_named(flowcert, tmp_path):
+    model = write_dense(tmp_path / "m.onnx", ([[1, 1]], [0]), ([[1]], [0]))
+    (table := tmp_path / "row.csv").write_text("a,note,b\n1,9,2\n")
+    asked = "--input", table, "--label-column", "note", "--post", "Y_0 < 5", "--json"
+    assert json.loads(flowcert("precondition", model, *asked).stdout)["input"] == [1, 2]

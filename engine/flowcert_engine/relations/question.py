@@ -160,7 +160,8 @@ class Question:
             return bool(slopes[-1].lower[0] >= 0)
 
         rises = rises_against(network, region.box, region.cases[case], self._relation.places)
-        if rises is not None:
+        # Between two encoded categories lies no input, and the slope there may have either sign.
+        if rises is not None and not any(each.input in network.categories for each in rises):
             part.rises[case] = rises
             self.show(part, case, is_shown)
         return tuple(np.min(slopes, axis=(0, 2))) if slopes else None

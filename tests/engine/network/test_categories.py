@@ -139,3 +139,19 @@ def test_no_fraction_that_is_cut_off_escapes_a_proof(tmp_path, region, verdict):
     else:
         with pytest.raises(InputError, match="rounds X_1 to a category"):
             flowcert.certify(coded_matrix(), path)
+
+
+@pytest.mark.parametrize(("sign", "verdict"), [("+", "holds"), ("-", "violated")])
+def test_monotony_in_a_category_is_judged_at_its_values_alone(sign, verdict):
+    """The outputs are 0, 1 and 2 at the three categories, with a dip between the first two."""
+    nodes = [
+        node("OneHotEncoder", "grade", "a", cats_int64s=[0, 1, 2], **ML),
+        node("Flatten", "a", "b"),
+        node("MatMul", "b first", "c"),
+        node("Relu", "c", "d"),
+        node("MatMul", "d last", "y"),
+    ]
+    first, last = [[0.0, -1, 0], [1, 1, 0], [0, 0, 1]], [[-1.0], [2], [2]]
+    model = model_of(nodes, {"grade": WHOLE}, first=first, last=last)
+    found = flowcert.certify(model, where="0 <= X_0 <= 2", monotone=f"X_0:{sign}")
+    assert found.verdict.value == verdict
