@@ -23,6 +23,8 @@ from flowcert_engine.properties.property import Ball, Box, Property, Region, Row
 from flowcert_language.errors import InputError
 
 SAMPLES_AT_ONCE = 64
+# As a share of the largest output.
+FINEST_TOLERANCE = 1e-12
 ZERO, ONE = Fraction(0), Fraction(1)
 
 
@@ -147,6 +149,8 @@ class Samples:
         self._scales = list(group_of)
         self._outputs = _outputs(data, network, inputs, np.array(mean, float), np.array(std, float))
         self._compared = _compared_outputs(data, network) if data.tolerance else []
+        if data.tolerance:
+            _check_tolerance(data.tolerance, self._outputs[:, self._compared])
         self.labelled = self._table.labels is not None
         moves = {x: str(s or "any") for x, s in zip(names, steps, strict=True) if s != Amount(ZERO)}
         self.reading = Reading(
@@ -256,6 +260,15 @@ def _compared_outputs(data: DataSet, network: Network) -> list[int]:
     if any(head.final not in (Final.NONE, Final.SIGMOID) for head in heads):
         raise InputError("--tolerance is for a regressor, and this is a classifier. Leave it out.")
     return [j for head in heads for j in head.outputs]
+
+
+def _check_tolerance(tolerance: Amount, outputs: Floats) -> None:
+    """A sample's own output is rounded, so the sample itself could break a finer tolerance."""
+    if tolerance.size <= FINEST_TOLERANCE * (1 if tolerance.relative else np.abs(outputs).max()):
+        raise InputError(
+            f"--tolerance {tolerance} is within the rounding of a sample's own output. Give a "
+            "larger one, or ask --ignore with --domain whether an input has any effect at all."
+        )
 
 
 def _check_range(data: DataSet, inputs: Floats) -> None:

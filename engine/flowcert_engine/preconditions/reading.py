@@ -106,15 +106,19 @@ def load_problem_on_rows(
 ) -> tuple[Problem, Table, Table | None]:
     """The data name the inputs, and their ranges are the region, unless something else does so."""
     network, label = load_network(model), given["label_column"]
+    own = Schema.of(network, given["names"])
+    is_named_elsewhere = given["domain"] is not None
     if all(given[key] is None for key in ("within", "domain", "epsilon")):
         given["domain"] = data
     elif given["domain"] is None:
-        named = read_table(data, Schema.of(network, given["names"]), label, labelled=False).names
+        named = read_table(data, own, label, labelled=False).names
         given |= {"names": named, "label_column": None}
     problem = load_problem(network, **given)
     schema = Schema.of(network, problem.names)
-    rows = read_table(data, schema, label, labelled=False)
-    other = None if holdout is None else read_table(holdout, schema, labelled=False)
+    rows = read_table(data, schema if is_named_elsewhere else own, label, labelled=False)
+    # Names find the inputs whether or not there is a label. Positions need to know its place.
+    place = label if problem.names == names_for(None, network.input_size) else None
+    other = None if holdout is None else read_table(holdout, schema, place, labelled=False)
     return replace(problem, columns=rows.columns), rows, other
 
 

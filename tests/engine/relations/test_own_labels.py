@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 from onnx import parser
 
+from flowcert_engine.batch.samples import DataSet, Samples
+from flowcert_engine.data.amounts import amount
 from flowcert_engine.data.domain import read_domain, read_property
 from flowcert_engine.data.terms import Terms
 from flowcert_engine.network.load import load_network
 from flowcert_engine.network.source import as_model
 from flowcert_engine.preconditions.inputs import read_inputs
 from flowcert_engine.preconditions.paths.derive import derive
-from flowcert_engine.preconditions.reading import load_problem
+from flowcert_engine.preconditions.reading import load_problem, load_problem_on_rows
 from flowcert_engine.properties.classes import class_head
 from flowcert_engine.search.results import Verdict
 from flowcert_language.errors import InputError
@@ -135,3 +137,24 @@ def test_a_row_of_the_domain_is_never_left_out_silently(graded):
     with pytest.raises(InputError, match="zone = 3"):
         read_domain(Terms(domain=table), network)
     assert read_domain(Terms(domain=table, where=["zone != 3"]), network).categories == {0: (1, 5)}
+
+
+@pytest.mark.parametrize("tolerance", ["0", "0%", "1e-20"])
+def test_a_tolerance_finer_than_a_samples_own_output_is_refused(graded, tolerance):
+    data = DataSet(np.array([[0.1, 0.2]]), tolerance=amount("--tolerance", tolerance))
+    with pytest.raises(InputError, match="within the rounding"):
+        Samples(data, replace(graded, categories={}))
+
+
+def test_rules_do_not_claim_that_a_model_without_names_was_matched_by_name():
+    own, table = model("p = MatMul(X, W)", "float[1,1] p"), {"a": [0, 1.5], "b": [2, 3.5]}
+    given = dict.fromkeys(["within", "domain", "epsilon", "names", "label_column"])
+    problem, _, _ = load_problem_on_rows(own, table, None, post=["Y_0 > 0"], **given)
+    assert str(problem.columns).startswith("Inputs, by position: a, b")
+
+
+def test_held_out_rows_have_their_label_where_the_data_have_it():
+    own, rows = model("p = Softmax(X)", "float[1,2] p"), np.array([[0, 1, 2.5], [1, 0, 3.5]] * 6)
+    given = dict.fromkeys(["within", "domain", "epsilon", "names"]) | {"label_column": "2"}
+    _, data, other = load_problem_on_rows(own, rows, rows, post=["class = 1"], **given)
+    assert other.inputs.tolist() == data.inputs.tolist() == rows[:, [0, 2]].tolist()
