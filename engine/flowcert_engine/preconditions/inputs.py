@@ -33,7 +33,7 @@ class _Typed(Table):
         return list(self.written)
 
 
-def read_inputs(given: Source, schema: Schema) -> Table:
+def read_inputs(given: Source, schema: Schema, label_column: str | None = None) -> Table:
     """Inputs from typed numbers, a file, an array or a DataFrame."""
     if isinstance(given, str | Path):
         path = Path(os.path.expanduser(given))  # noqa: PTH111
@@ -41,8 +41,8 @@ def read_inputs(given: Source, schema: Schema) -> Table:
         listed = _NUMBERS.fullmatch(typed) or ("," in typed and not _is_file_name(path))
         if isinstance(given, str) and listed:
             return _typed_input(typed, schema)
-        return read_table(path, schema, labelled=False)
-    return read_table(given, schema, labelled=False, finite=False)
+        return read_table(path, schema, label_column, labelled=False)
+    return read_table(given, schema, label_column, labelled=False, finite=False)
 
 
 def read_names(given: str | None) -> list[str] | None:

@@ -61,7 +61,8 @@ def load_problem(
     terms = Terms(within, post=post, **typed)
     domain = read_domain(terms, network) if terms.domain is not None or terms.where else None
     schema = Schema.of(network, domain.vocabulary.inputs if domain else terms.names)
-    table = None if test_input is None else _only_input(test_input, schema)
+    label = terms.label_column if terms.domain is None else None
+    table = None if test_input is None else _only_input(test_input, schema, label)
     x = None if table is None else table.inputs[0]
     written = np.array(table.exact_row(0)) if table and table.decimal else None
     names = names_for(table.names if table and table.names else schema.names, network.input_size)
@@ -122,8 +123,8 @@ def load_problem_on_rows(
     return replace(problem, columns=rows.columns), rows, other
 
 
-def _only_input(given: Source, schema: Schema) -> Table:
-    table = read_inputs(given, schema)
+def _only_input(given: Source, schema: Schema, label_column: str | None) -> Table:
+    table = read_inputs(given, schema, label_column)
     if len(table.inputs) != 1:
         source = given if isinstance(given, str | Path) else "The array"
         raise InputError(f"{source} holds {len(table.inputs)} inputs. Give one test input.")
