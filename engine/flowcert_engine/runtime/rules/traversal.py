@@ -55,7 +55,10 @@ def traverse_mirrored(frame: Frame, node: IRNode, then: Lambda) -> tuple[Value, 
     width = sum([block.width for block in form.blocks.values()])
     if count * width > CACHED_ENTRIES and form.blocks.keys() == {0}:
         return None
-    for rows, needed in _by_cone(frame, BUDGET_ENTRIES // (2 * width + 1)):
+    pairs, limit = np.arange(2 * count).reshape(count, 2), BUDGET_ENTRIES // (2 * width + 1)
+    if frame.step.image is None:  # Rows that would be cut up at once are not written out whole.
+        limit = min(limit, 3 * max(LEAST_ROWS, CACHED_ENTRIES // (width + 1)) // 4)
+    for rows, needed in _by_cone(frame, limit):
         twice = rows.repeat(2)
         constant = form.constant.spread(count).take(twice)
         np.negative(odd := constant.value[1::2], odd)
@@ -63,14 +66,9 @@ def traverse_mirrored(frame: Frame, node: IRNode, then: Lambda) -> tuple[Value, 
         for source, block in form.blocks.items():
             live = order.method.schedule.live(source) if needed else None
             both.total.blocks[source] = both.total.owned = block.take(rows).mirrored(live)
-        parts.append((rows, both.result(needed)))
-    if len(parts) == 1:
-        places = np.arange(2 * count)
-        return parts[0][1].take(places[::2]), parts[0][1].take(places[1::2])
-    even, odds = (
-        [(rows, each.take(np.arange(k, 2 * len(rows), 2))) for rows, each in parts] for k in (0, 1)
-    )
-    return merge_present(even, count, frame.space), merge_present(odds, count, frame.space)
+        parts.append((pairs.take(rows, 0).ravel(), both.result(needed)))
+    whole = merge_present(parts, 2 * count, frame.space)
+    return whole.take(pairs[:, 0]), whole.take(pairs[:, 1])
 
 
 def _start(frame: Frame, node: IRNode, then: Lambda | None) -> tuple[Order, Form]:
