@@ -44,14 +44,20 @@ class Knowledge:
         self._results: dict[tuple[str, str], tuple[Outline, RuleResult]] = {}
         self._shape: tuple[Outline, tuple[Diagnostic, ...]] | None = None
         self._program: Program | None = None
-        self._outlines: dict[Rule, Outline] = {}
+        self._outlines: dict[tuple[object, ...], Outline] = {}
 
     def outline(self, program: Program, rule: Rule) -> Outline:
+        """An import that has not changed keeps its rules' bodies, and so their outlines."""
+
+        def identity(rule: Rule) -> tuple[object, ...]:
+            return program.shape, rule.body, rule.rereads
+
         if program is not self._program:
-            self._program, self._outlines = program, {}
-        if rule not in self._outlines:
-            self._outlines[rule] = outline(program.shape, rule)
-        return self._outlines[rule]
+            kept = self._outlines.keys() & map(identity, program.rules)
+            self._program, self._outlines = program, {key: self._outlines[key] for key in kept}
+        if identity(rule) not in self._outlines:
+            self._outlines[identity(rule)] = outline(program.shape, rule)
+        return self._outlines[identity(rule)]
 
     def begin(self, program: Program, rules: list[Rule]) -> None:
         self.checking = {self.outline(program, rule).key for rule in rules}
