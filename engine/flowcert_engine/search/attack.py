@@ -58,6 +58,8 @@ def unsafe_among(
     network: Network, goal: Goal, regions: Indices, points: Floats
 ) -> list[tuple[int, Floats]]:
     """The deepest few of some points that are unsafe in float64, each with its region."""
+    if goal.ball:
+        points = goal.ball.project(points, goal.lower[regions], goal.upper[regions])
     points = _rounded(network, points)
     with np.errstate(all="ignore"):
         outputs = evaluate(network, points)

@@ -130,14 +130,20 @@ class Search:
             return False
         if self._deadline is not None and now > self._deadline:
             raise TimeoutError
-        return bool(self.counterexamples) or self._inputs.stuck + self.failures < MOST_FAILURES
+        few_failures = self._inputs.stuck + self.failures < MOST_FAILURES
+        return bool(self.counterexamples) or few_failures or self._may_be_tie
+
+    @property
+    def _may_be_tie(self) -> bool:
+        """A suspect has failed, and the exact leaves that input splitting tries are untried."""
+        return bool(self.failures and not self._inputs.seconds)
 
     def _next_turn(self, attacks: bool, takers: int, running: Sequence[Strategy]) -> Turn | None:
         """A job of the strategy that would be furthest behind its share even after it."""
         shares = self._shares(attacks)
 
         def lead(each: Strategy) -> float:
-            if each.is_urgent:
+            if each.is_urgent or (each is self._inputs and self._may_be_tie):
                 return 0
             return (each.seconds + each.pace * (1 + running.count(each))) / shares[each]
 

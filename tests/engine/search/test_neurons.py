@@ -112,6 +112,7 @@ def neurons_first(monkeypatch):
     """Inputs are split only once nothing else is left to do."""
     monkeypatch.setattr(search, "LEAST_ODDS", 1e12)
     monkeypatch.setattr(search, "MOST_ODDS", 1e12)
+    monkeypatch.setattr(search.InputSplitting, "is_urgent", False)
 
 
 def decide(verifier, property, activities=None):

@@ -224,8 +224,8 @@ def test_a_rule_that_fails_as_it_runs_gives_no_verdict(tmp_path):
 def test_bounds_that_make_no_sense_prove_nothing(tmp_path, monkeypatch, lower, upper, empty):
     run = Analyzer.run
 
-    def faulty(*arguments):
-        bounds = run(*arguments)
+    def faulty(*arguments, **options):
+        bounds = run(*arguments, **options)
         ends = {
             "lower": np.full_like(bounds.lower, lower),
             "upper": np.full_like(bounds.upper, upper),
