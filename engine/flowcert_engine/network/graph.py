@@ -175,13 +175,13 @@ class Network:
     def input_names(self) -> tuple[str, ...] | None:
         return input_names(self.inputs)
 
-    @property
+    @cached_property
     def integer_inputs(self) -> tuple[int, ...]:
         """The inputs that range over whole numbers."""
         typed = (i for each in self.inputs if each.dtype.kind != "f" for i in each.entries)
         return tuple(sorted({*typed, *self.truncated}))
 
-    @property
+    @cached_property
     def integer_limits(self) -> dict[int, tuple[int, int]]:
         """For each input of an integer type, the least and the greatest value that it holds."""
         typed = ((each, np.iinfo(each.dtype)) for each in self.inputs if each.dtype.kind in "iu")

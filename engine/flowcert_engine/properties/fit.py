@@ -7,7 +7,7 @@ from fractions import Fraction
 from itertools import product
 
 from flowcert_engine.network.graph import Network
-from flowcert_engine.properties.property import Property, Region
+from flowcert_engine.properties.property import Box, Property, Region
 from flowcert_language.errors import InputError
 
 
@@ -24,10 +24,34 @@ def check_fits(property: Property, network: Network) -> None:
     _check_layout("input", property.input_tensors, network.input_tensors or [network.input_shape])
     _check_layout("output", property.output_tensors, network.output_tensors)
     for region, i in product(property.regions, network.truncated):
-        _check_truncated(region, i)
+        check_truncated(region, i, f"X_{i}")
+    check_has_input(property, network)
 
 
-def _check_truncated(region: Region, i: int) -> None:
+def check_has_input(property: Property, network: Network) -> None:
+    """Anything would hold of a region with no input of the model's types."""
+    lacking = [without_value(region, network) for region in property.regions]
+    if lacking and None not in lacking:
+        raise InputError(
+            f"X_{lacking[0]} is an integer input, and its range has no whole number that its type "
+            "holds. Check the range, and how the input is scaled."
+        )
+
+
+def without_value(region: Region, network: Network) -> int | None:
+    """The first integer input whose range has only fractions, or numbers beyond its type."""
+    ends = _whole_ends(region.box, network).items()
+    return next((i for i, (lower, upper) in ends if lower > upper), None)
+
+
+def _whole_ends(box: Box, network: Network) -> dict[int, tuple[int, int]]:
+    ends = {i: (math.ceil(box.lower[i]), math.floor(box.upper[i])) for i in network.integer_inputs}
+    for i, (least, most) in network.integer_limits.items():
+        ends[i] = max(ends[i][0], least), min(ends[i][1], most)
+    return ends
+
+
+def check_truncated(region: Region, i: int, name: str) -> None:
     """Truncation maps a range with whole ends onto its whole numbers. Rows or a ball can keep a
     point and leave out its truncation."""
     lower, upper = region.box.lower[i], region.box.upper[i]
@@ -35,7 +59,7 @@ def _check_truncated(region: Region, i: int) -> None:
     is_tied = lower < upper and (region.box.ball or any(i in row.inputs for row in rows))
     if lower % 1 or upper % 1 or is_tied:
         raise InputError(
-            f"The model rounds X_{i} to a category. Fix that input at a whole number, or give it "
+            f"The model rounds {name} to a category. Fix that input at a whole number, or give it "
             "a range with whole ends and no other constraint."
         )
 
@@ -59,14 +83,11 @@ def _same_order(a: list[int], b: list[int]) -> bool:
 
 def with_whole_ends(property: Property, network: Network) -> Property:
     """The same property of this model, with each integer input's range cut to what it holds."""
-    limits = network.integer_limits
 
     def rounded(region: Region) -> Region:
         lower, upper = list(region.box.lower), list(region.box.upper)
-        for i in network.integer_inputs:
-            lower[i], upper[i] = Fraction(math.ceil(lower[i])), Fraction(math.floor(upper[i]))
-        for i, (least, most) in limits.items():
-            lower[i], upper[i] = max(lower[i], Fraction(least)), min(upper[i], Fraction(most))
+        for i, ends in _whole_ends(region.box, network).items():
+            lower[i], upper[i] = map(Fraction, ends)
         return replace(region, box=replace(region.box, lower=tuple(lower), upper=tuple(upper)))
 
     if not network.integer_inputs:

@@ -1,13 +1,13 @@
 """A VNN-LIB query of several networks, with a model for each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
 from flowcert_engine.data.terms import Pairing, Run
 from flowcert_engine.network.graph import Network
 from flowcert_engine.network.source import Model
-from flowcert_engine.properties.fit import check_fits
+from flowcert_engine.properties.fit import check_fits, check_truncated
 from flowcert_engine.properties.property import Property, Row
 from flowcert_engine.properties.relation import Relation, relation_of
 from flowcert_engine.properties.vocabulary import unknown_name
@@ -61,9 +61,29 @@ def posed(query: Property, networks: list[Network]) -> tuple[Relation, Pairing]:
             for side in (False, True)
         )
         runs.append(Run(declared.name, *map(tuple, names)))
+    _check_rounding(relation, [networks[k] for k in relation.models], runs)
     rows = (row for region in query.regions for case in region.cases for row in case if row.outputs)
     in_order = all(any(_compares(row, head) for head in heads) for row in rows)
     return replace(relation, on_scores=in_order), Pairing(tuple(runs))
+
+
+def _check_rounding(relation: Relation, networks: Sequence[Network], runs: Sequence[Run]) -> None:
+    """The layers equal a model that cuts an input only at whole numbers, so those must suffice."""
+    each_run = list(zip(networks, relation.places, runs, strict=True))
+    reals = {
+        variable: run.inputs[i]
+        for network, own, run in each_run
+        for i, variable in enumerate(own)
+        if not network.whole[i]
+    }
+    cut = ((own[i], run.inputs[i]) for network, own, run in each_run for i in network.truncated)
+    for (variable, name), region in product(cut, relation.property.regions):
+        check_truncated(region, variable, name)
+        if variable in reals and region.box.lower[variable] < region.box.upper[variable]:
+            raise InputError(
+                f"{name} is rounded to a category, and is set equal to {reals[variable]}, which is "
+                "read as a float. Fix both at a whole number."
+            )
 
 
 def _compares(row: Row, head: range) -> bool:

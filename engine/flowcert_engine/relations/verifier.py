@@ -17,6 +17,7 @@ from flowcert_engine.network.heads import on_scores
 from flowcert_engine.network.path import curved_layer
 from flowcert_engine.network.replay import Runner
 from flowcert_engine.network.signature import Final
+from flowcert_engine.properties.fit import check_has_input, without_value
 from flowcert_engine.properties.property import Property, Region, Row
 from flowcert_engine.properties.relation import Relation
 from flowcert_engine.relations.bounder import Bounder
@@ -59,6 +60,7 @@ class RelationVerifier:
         self._runners = [runners[k] for k in relation.models]
         self._places = [np.array(each, np.intp) for each in relation.places]
         self._joint = side_by_side(self._networks, self._places)
+        check_has_input(relation.property, self._joint)
         cases = (case for region in relation.property.regions for case in region.cases)
         self._unsafe = list(dict.fromkeys(tuple(x for x in case if x.outputs) for case in cases))
 
@@ -90,6 +92,8 @@ class RelationVerifier:
         bounder = Bounder(self._certifier, deadline)
         question = Question(self._relation, self._networks, bounder, self._confirm, self._saturates)
         question.one_pass()
+        for part in question.parts:
+            part.open[:] &= without_value(part.region, self._joint) is None
         result = None
         try:
             if search and (self._doubt(bounder) or question.rest.regions):

@@ -155,3 +155,48 @@ def test_monotony_in_a_category_is_judged_at_its_values_alone(sign, verdict):
     model = model_of(nodes, {"grade": WHOLE}, first=first, last=last)
     found = flowcert.certify(model, where="0 <= X_0 <= 2", monotone=f"X_0:{sign}")
     assert found.verdict.value == verdict
+
+
+@pytest.mark.parametrize(
+    ("ends", "tie", "is_cut", "outcome"),
+    [
+        ("0 2", "(== X[0] U[0])", True, "holds"),
+        ("0 2", "true", True, "violated"),
+        ("1 1", "(== X[0] U[0])", False, "holds"),
+        # In each of these, X[0] = 0.95 gives 0 where the other run gives 0.95 or 1.
+        ("0.9 1.1", "true", True, "rounds X.0. to a category"),
+        ("0 1", "(<= -0.1 (- X[0] U[0]) 0.1)", True, "rounds X.0. to a category"),
+        ("0 2", "(== X[0] U[0])", False, "set equal to U.0., which is read as a float"),
+    ],
+)
+def test_no_fraction_that_is_cut_off_escapes_a_relation(tmp_path, ends, tie, is_cut, outcome):
+    nodes = [
+        node("Cast", "x", "code", to=TensorProto.INT64),
+        node("OneHotEncoder", "code", "a", cats_int64s=[0, 1, 2], **ML),
+        node("MatMul", "a w", "y"),
+    ]
+    cut = model_of(nodes, {"x": [1]}, w=[0.0, 1, 2])
+    plain = model_of([node("Mul", "x w", "y")], {"x": [1]}, w=[1.0])
+    other, path, (low, high) = tmp_path / "g.onnx", tmp_path / "p.vnnlib", ends.split()
+    other.write_bytes((cut if is_cut else plain).content)
+    path.write_text(
+        "(vnnlib-version <2.0>)"
+        "(declare-network f (declare-input X real [1]) (declare-output Y real [1]))"
+        "(declare-network g (declare-input U real [1]) (declare-output V real [1]))"
+        f"(assert (and (<= {low} X[0] {high}) (<= {low} U[0] {high}) {tie}))"
+        "(assert (>= (- V[0] Y[0]) 0.9))"
+    )
+    if outcome in ("holds", "violated"):
+        assert flowcert.certify(cut, path, network={"g": other}).verdict.value == outcome
+    else:
+        with pytest.raises(InputError, match=outcome):
+            flowcert.certify(cut, path, network={"g": other})
+
+
+@pytest.mark.parametrize("where", ["300 <= X_0 <= 400", "0.2 <= X_0 <= 0.8"])
+@pytest.mark.parametrize("asked", [{"post": "Y_0 < 0"}, {"monotone": "X_0:+"}])
+def test_nothing_holds_for_want_of_an_integer(where, asked):
+    nodes = [node("Cast", "x", "y", to=TensorProto.FLOAT)]
+    model = model_of(nodes, {"x": ([1, 1], TensorProto.UINT8)})
+    with pytest.raises(InputError, match="X_0 is an integer input"):
+        flowcert.certify(model, where=where, **asked)
