@@ -35,8 +35,9 @@ demo: setup
 	@echo; echo '== Derive a precondition'
 	$(BIN)/flowcert precondition examples/nets/tiny.onnx --input 1,2 --post '5 < Y_0 < 7' --post '3 < Y_1 < 5'
 
+# Many tests wait on a child process, so three workers keep two cores busy.
 test: setup
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 3 --dist worksteal
 
 test-install: setup
 	$(BIN)/pytest --quiet tests/install/test_install.py

@@ -181,6 +181,7 @@ def dense(count: int) -> None:
 
 def conv(count: int) -> None:
     race("tuned", CONVOLUTIONAL, count)
+    race("crown", CONVOLUTIONAL, count)
 
 
 def cold_run(command: list[str], text: str, cache: Path) -> tuple[float, float]:

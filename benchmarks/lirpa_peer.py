@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 torch: Any = importlib.import_module("torch")
+METHODS = ("CROWN", "CROWN-Optimized")
 
 
 def import_lirpa() -> Any:
@@ -105,7 +106,11 @@ def main() -> None:
         with torch.set_grad_enabled(bool(steps)):
             box = lirpa.PerturbationLpNorm(norm=np.inf, x_L=lower, x_U=upper)
             x = lirpa.BoundedTensor((lower + upper) / 2, box)
-            low, high = model.compute_bounds(x=(x,), method="CROWN-Optimized" if steps else "CROWN")
+            try:
+                low, high = model.compute_bounds(x=(x,), method=METHODS[bool(steps)])
+            except AssertionError:  # Its optimiser fails a check of its own on some instances.
+                print("null", file=answers, flush=True)
+                continue
         answer = {"seconds": clock() - started, "lower": low[0].tolist(), "upper": high[0].tolist()}
         print(json.dumps(answer), file=answers, flush=True)
 

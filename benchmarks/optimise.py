@@ -42,6 +42,9 @@ def main() -> None:
                 export(instance, problem := Path(folder, f"{title} {number}"), STEPS)
                 work = Analyzer(certifier, instance.network), instance.lower, instance.upper, STEPS
                 ours, answers = optimised_pass(*work).lower[0], [ask(problem), ask(problem)]
+                if answers[1] is None:
+                    print(f"{title:14}the peer fails on this instance")
+                    continue
                 margins = margin(instance, ours), margin(instance, np.array(answers[1]["lower"]))
                 times = seconds_of(optimised_pass, *work), answers[1]["seconds"]
                 print(row(title, *margins, *times))

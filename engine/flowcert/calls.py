@@ -170,9 +170,13 @@ def _certifiers(certifier: Any) -> Iterator[tuple[Fingerprint, list[Path]]]:
 
 
 def _imported(path: Path) -> Sequence[Path]:
-    """The parser loads slowly, so only a file that may import is parsed."""
+    """The parser loads slowly, so only a file that may import, and is not stored, is parsed."""
     with suppress(InputError):
-        if path.is_file() and "import" in read_text(path, MAX_BYTES):
+        if path.is_file() and "import" in (text := read_text(path, MAX_BYTES)):
+            from flowcert_engine.compiler.cache import entry_path, read_entry
+
+            if entry := read_entry(entry_path(text, path)):
+                return entry[0].source.paths[1:]
             from flowcert_language.checker.analysis import analyze_file
 
             return analyze_file(path).source.paths[1:]

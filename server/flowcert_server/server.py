@@ -21,6 +21,7 @@ from flowcert_server.protocol import Protocol
 
 # Edits that arrive together are analysed once.
 SETTLE_SECONDS = 0.002
+PAUSE_SECONDS = 0.4
 POLL_SECONDS = 1.0
 
 
@@ -41,10 +42,11 @@ class Server(LanguageServer):
         )
         self.documents: dict[str, Document] = {}
         self._published: dict[str, list[Diagnostic]] = {}
+        self._typed_in: set[str] = set()
         self.graphical = False
         self.diagnostic_providers: list[Callable[[Document], Iterable[Diagnostic]]] = [
             lambda document: document.analysis.diagnostics,
-            lambda document: document.hints,
+            lambda document: () if document.uri in self._typed_in else document.hints,
         ]
         self.hover_providers: list[Callable[[Document, int], Hover | None]] = []
         self.hint_providers: list[Callable[[Document], Iterable[lsp.InlayHint]]] = []
@@ -132,6 +134,8 @@ class Server(LanguageServer):
 
     def announce(self, document: Document, listeners: list[Callable[[Document], None]]) -> None:
         if self.is_current(document):
+            if listeners is self.save_listeners:
+                self._typed_in.discard(document.uri)
             for listener in listeners:
                 listener(document)
             self.publish(document)
@@ -140,7 +144,22 @@ class Server(LanguageServer):
         """Its importers are replaced at once, so that no answer rests on its old text."""
         loop = asyncio.get_running_loop()
         for each in (document, *self.renew_importers(document)):
-            loop.call_later(SETTLE_SECONDS, self.announce, each, self.edit_listeners)
+            self._typed_in.add(each.uri)
+            loop.call_later(SETTLE_SECONDS, self._announce_typing, each)
+
+    def _announce_typing(self, document: Document) -> None:
+        """Hints take half as long again as errors to find, so they wait for a pause."""
+        self.announce(document, self.edit_listeners)
+        asyncio.get_running_loop().call_later(PAUSE_SECONDS, self._add_hints, document)
+
+    def _add_hints(self, document: Document) -> None:
+        if self.is_current(document):
+            self._typed_in.discard(document.uri)
+            self._publish_if_changed(document)
+
+    def _publish_if_changed(self, document: Document) -> None:
+        if self.diagnostics(document) != self._published.get(document.uri):
+            self.publish(document)
 
     def notice_disk(self) -> None:
         """An imported file that another program has changed counts as saved."""
@@ -152,8 +171,7 @@ class Server(LanguageServer):
         asyncio.get_running_loop().call_later(POLL_SECONDS, self.watch_disk)
         self.notice_disk()
         for document in list(self.documents.values()):  # A run comment's file may come or go.
-            if self.diagnostics(document) != self._published.get(document.uri):
-                self.publish(document)
+            self._publish_if_changed(document)
 
     def announce_save(self, uri: str) -> None:
         """A file's importers are proved again with it, and so are any whose imports changed."""

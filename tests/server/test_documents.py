@@ -60,7 +60,7 @@ def test_a_hint_follows_the_text_as_it_is_typed(open_file):
         "transformer t { Affine -> prev.dot(curr[weight]).map(f); }"
     )
     file.replace("c > 0", "c > 0.5")
-    [hint] = (each for each in file.diagnostics() if each.code == "slow-path")
+    [hint] = file.editor.until(lambda: [e for e in file.diagnostics() if e.code == "slow-path"])
     assert (file.text_of(hint.range), hint.severity) == (
         "c > 0.5",
         lsp.DiagnosticSeverity.Information,
