@@ -46,8 +46,10 @@ def test_a_list_is_run_with_each_certifier_and_resumes(flowcert, tmp_path):
     stored = load_results(tmp_path / "list.results.jsonl")
     assert [each.certifier for each in stored] == ["interval"] * 2 + ["deeppoly"] * 2
     near = hashlib.sha256((tmp_path / "near.vnnlib").read_bytes()).hexdigest()
-    assert json.loads(rows[-1]["evidence"]) == stored[-1].evidence
-    assert {x["role"]: x["sha256"] for x in stored[-1].evidence["inputs"]}["property"] == near
+    # Results are stored in the order in which they end.
+    [last] = (each for each in stored[2:] if each.property == "near.vnnlib")
+    assert json.loads(rows[-1]["evidence"]) == last.evidence
+    assert {x["role"]: x["sha256"] for x in last.evidence["inputs"]}["property"] == near
     assert [x.evidence["command"].split()[1] for x in stored[1:3]] == ["certify", "compare"]
     with pytest.raises(InputError, match="overwrite an input"):
         compare_instances(["interval"], tmp_path / "list.csv", csv=tmp_path / "far.vnnlib")
