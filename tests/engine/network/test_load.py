@@ -406,7 +406,7 @@ def test_external_data_must_be_inside_the_folder(tmp_path, way):
         (b"(declare-const X_0 Real)", "not an ONNX model"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         (b"PK\x03\x04", "checkpoint"),
-        (gzip.compress(b"model"), "gzip"),
+        (gzip.compress(b"model", mtime=0), "gzip"),
     ],
 )
 def test_files_of_another_kind(tmp_path, content, message):
