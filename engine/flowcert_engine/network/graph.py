@@ -183,9 +183,10 @@ class Network:
 
     @cached_property
     def integer_limits(self) -> dict[int, tuple[int, int]]:
-        """For each input of an integer type, the least and the greatest value that it holds."""
+        """For each integer or Boolean input, the least and the greatest value that it holds."""
         typed = ((each, np.iinfo(each.dtype)) for each in self.inputs if each.dtype.kind in "iu")
-        return {i: (held.min, held.max) for each, held in typed for i in each.entries}
+        truths = {i: (0, 1) for each in self.inputs if each.dtype.kind == "b" for i in each.entries}
+        return truths | {i: (held.min, held.max) for each, held in typed for i in each.entries}
 
     @cached_property
     def whole(self) -> Mask:

@@ -200,3 +200,14 @@ def test_nothing_holds_for_want_of_an_integer(where, asked):
     model = model_of(nodes, {"x": ([1, 1], TensorProto.UINT8)})
     with pytest.raises(InputError, match="X_0 is an integer input"):
         flowcert.certify(model, where=where, **asked)
+
+
+def test_a_boolean_input_is_0_or_1(tmp_path):
+    nodes = [node("Cast", "x", "y", to=TensorProto.FLOAT)]
+    model, path = model_of(nodes, {"x": ([1, 1], TensorProto.BOOL)}), tmp_path / "p.vnnlib"
+    declared = "(declare-const X_0 Real) (declare-const Y_0 Real)"
+    path.write_text(f"{declared} (assert (<= 2 X_0 3)) (assert (<= Y_0 1))")
+    with pytest.raises(InputError, match="X_0 is an integer input"):
+        flowcert.certify(model, path)
+    path.write_text(f"{declared} (assert (<= 0 X_0 3)) (assert (>= Y_0 2))")
+    assert flowcert.certify(model, path).verdict.value == "holds"
